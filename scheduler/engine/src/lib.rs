@@ -1,0 +1,1 @@
+//! Every scheduling decision, with no IO and no clock.

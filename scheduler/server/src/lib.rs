@@ -1,0 +1,1 @@
+//! Drives the engine for real: store, gRPC and input watchers.

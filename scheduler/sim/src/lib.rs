@@ -1,0 +1,1 @@
+//! Drives the engine on a virtual clock.

@@ -1,0 +1,1 @@
+//! Charts, and what the scheduler serves over HTTP.
