@@ -1,1 +1,10 @@
-//! The gRPC messages and services.
+//! The gRPC messages and services, generated from the `.proto` files beside this crate, and the way to reach them.
+
+pub mod agent;
+mod dial;
+pub mod socket;
+
+pub use dial::{Address, socket_of_state};
+
+/// The descriptors of every service, for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
