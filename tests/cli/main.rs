@@ -1,0 +1,4 @@
+//! Drives the real binary from outside.
+
+mod support;
+mod usage;

@@ -1,0 +1,155 @@
+//! A folder to run `isotach` in, and ways to wait for what it does.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+/// Long enough for a heavily loaded machine. Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// A temporary folder, which is the working folder of every command. `ISOTACH_STATE` is not set.
+pub struct Sandbox {
+    folder: TempDir,
+}
+
+/// A command that has ended.
+#[derive(Debug)]
+pub struct Finished {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// A command that runs beside the test, and is killed if the test ends first.
+pub struct Background {
+    child: Child,
+    stdout: PathBuf,
+    stderr: PathBuf,
+}
+
+impl Sandbox {
+    pub fn new() -> Sandbox {
+        let folder = TempDir::new().unwrap();
+        fs::create_dir(folder.path().join("tmp")).unwrap();
+        Sandbox { folder }
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// The file's text, or nothing if it does not exist yet.
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_isotach"));
+        command.args(args).current_dir(self.folder.path()).stdin(Stdio::null());
+        command.env_remove("ISOTACH_STATE").env("TMPDIR", self.path("tmp"));
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Finished {
+        self.start(args).wait()
+    }
+
+    pub fn start(&self, args: &[&str]) -> Background {
+        self.start_command(self.command(args))
+    }
+
+    pub fn start_command(&self, mut command: Command) -> Background {
+        let capture = || -> (File, PathBuf) {
+            tempfile::Builder::new().prefix(".output").tempfile_in(&self.folder).unwrap().keep().unwrap()
+        };
+        let ((out, stdout), (err, stderr)) = (capture(), capture());
+        let child = command.stdout(out).stderr(err).process_group(0).spawn().unwrap();
+        Background { child, stdout, stderr }
+    }
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn expect_code(self, code: i32) -> Finished {
+        assert_eq!(self.code, Some(code), "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn expect_stdout(self, text: &str) -> Finished {
+        assert!(self.stdout.contains(text), "no `{text}` in:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn expect_stderr(self, text: &str) -> Finished {
+        assert!(self.stderr.contains(text), "no `{text}` in:\n{}\nstdout:\n{}", self.stderr, self.stdout);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error} in:\n{}\nstderr:\n{}", self.stdout, self.stderr))
+    }
+}
+
+impl Background {
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// What it has printed so far, on both streams.
+    pub fn output(&self) -> String {
+        lossy(&self.stdout) + &lossy(&self.stderr)
+    }
+
+    #[track_caller]
+    pub fn wait(mut self) -> Finished {
+        let status = poll(|| self.child.try_wait().unwrap())
+            .unwrap_or_else(|| panic!("the command did not end; it printed:\n{}", self.output()));
+        Finished { code: status.code(), stdout: lossy(&self.stdout), stderr: lossy(&self.stderr) }
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("a background command printed:\n{}", self.output());
+        }
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    poll(|| holds().then_some(())).unwrap_or_else(|| panic!("gave up waiting until {what}"));
+}
+
+fn poll<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    let began = Instant::now();
+    while began.elapsed() < PATIENCE {
+        if let Some(found) = look() {
+            return Some(found);
+        }
+        std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(50)));
+    }
+    None
+}
+
+fn lossy(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}
