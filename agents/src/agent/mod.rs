@@ -1,0 +1,191 @@
+//! The agent: keeps a stream to the scheduler and a link to the supervisor, and relays between them.
+//!
+//! It remembers nothing. Whenever either side breaks, it starts again from the supervisor's listing.
+
+mod link;
+mod stream;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use isotach_proto::agent::{Hello, PROTOCOL};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use self::link::Link;
+use self::stream::{Break, Stream};
+use crate::Config;
+use crate::wire::{Ask, Tell};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(400);
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
+const WELCOME_PATIENCE: Duration = Duration::from_secs(30);
+const GOODBYE_PATIENCE: Duration = Duration::from_secs(1);
+/// How long processes may take to die of SIGKILL before a shutdown gives up on them.
+const KILL_PATIENCE: Duration = Duration::from_secs(30);
+
+/// A running agent. Dropping it detaches.
+pub struct Agent {
+    task: Option<JoinHandle<Result<()>>>,
+    shut_down: oneshot::Sender<Duration>,
+}
+
+impl Agent {
+    /// Starts or rejoins the supervisor, then dials in the background until the scheduler is there.
+    pub async fn start(config: Config) -> Result<Self> {
+        let link = Link::open(&config).await?;
+        let mut relay = Relay { config, link: Some(link), stream: None, pause: FIRST_PAUSE, complaint: None };
+        let (shut_down, order) = oneshot::channel();
+        let task = tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                order = order => match order {
+                    Ok(grace) => relay.shut_down(grace).await,
+                    Err(_) => Ok(()),
+                },
+                result = relay.work() => result,
+            }
+        });
+        Ok(Self { task: Some(task), shut_down })
+    }
+
+    /// Completes only if the agent gives up, which leaves its work running. Safe to cancel.
+    pub async fn failed(&mut self) -> anyhow::Error {
+        let Some(task) = &mut self.task else { return anyhow!("the agent has given up") };
+        let result = task.await;
+        self.task = None;
+        result.map_or_else(Into::into, |result| result.expect_err("nothing has asked the agent to end"))
+    }
+
+    /// Ends the agent and leaves its work to the supervisor, for a later agent on the same spool folder.
+    pub async fn detach(self) {
+        drop(self.shut_down);
+        if let Some(task) = self.task {
+            task.await.ok();
+        }
+    }
+
+    /// Stops every attempt, killing it after `grace`, and returns when the supervisor has exited. Outcomes
+    /// go to the scheduler if it is connected, and otherwise wait in the spool folder.
+    pub async fn shut_down(self, grace: Duration) -> Result<()> {
+        let task = self.task.context("the agent has given up")?;
+        self.shut_down.send(grace).ok();
+        task.await?
+    }
+}
+
+struct Relay {
+    config: Config,
+    link: Option<Link>,
+    stream: Option<Stream>,
+    pause: Duration,
+    /// What was last logged as wrong, so that redialling does not repeat it.
+    complaint: Option<String>,
+}
+
+impl Relay {
+    /// Returns only with an error. Safe to cancel.
+    async fn work(&mut self) -> Result<()> {
+        loop {
+            let mut link = self.take_link().await?;
+            // The folder was deleted beneath us, and scripts could no longer reach this supervisor.
+            if !link.spool.socket().exists() {
+                drop(link);
+                link = Link::open(&self.config).await?;
+            }
+            self.link = Some(link);
+            let Err(cause) = self.serve().await else { continue };
+            self.stream = None;
+            self.rest_after(cause).await?;
+        }
+    }
+
+    async fn take_link(&mut self) -> Result<Link> {
+        match self.link.take() {
+            Some(link) => Ok(link),
+            None => Link::open(&self.config).await,
+        }
+    }
+
+    async fn serve(&mut self) -> Result<(), Break> {
+        let (config, link) = (&self.config, self.link.as_mut().ok_or(Break::Supervisor)?);
+        let channel = config.scheduler.dial().await.map_err(|error| Break::Scheduler(error.to_string()))?;
+        let hello = Hello {
+            protocol: PROTOCOL,
+            node: config.name.clone(),
+            pool: config.pool.clone(),
+            cores: config.cores,
+            memory_mib: config.memory_mib,
+            gpus: config.gpus,
+            ..link.list().await.map_err(|_| Break::Supervisor)?
+        };
+        let opened = timeout(WELCOME_PATIENCE, Stream::open(channel, hello)).await;
+        let (stream, welcome) = opened.map_err(|_| Break::Scheduler("it does not answer".into()))??;
+        link.ask(Ask::Order(welcome.into()));
+        tracing::info!("node {} has joined the scheduler at {}", config.name, config.scheduler);
+        (self.pause, self.complaint) = (FIRST_PAUSE, None);
+        self.stream.insert(stream).relay(link).await
+    }
+
+    async fn rest_after(&mut self, cause: Break) -> Result<()> {
+        let (node, address) = (&self.config.name, &self.config.scheduler);
+        let complaint = match cause {
+            Break::Scheduler(why) => format!("node {node} is waiting for the scheduler at {address}: {why}"),
+            Break::Refused(refused) => {
+                let complaint = format!("node {node} cannot join the scheduler at {address}: {}", refused.reason);
+                if refused.is_final {
+                    bail!(complaint);
+                }
+                self.pause = PAUSE_AFTER_REFUSAL;
+                complaint
+            }
+            Break::Supervisor => {
+                self.link = None;
+                format!("the supervisor of node {node} has gone; starting another")
+            }
+        };
+        // A scheduler that is merely starting or stopping along with us is not worth a warning.
+        if (self.pause >= LONGEST_PAUSE || self.link.is_none()) && self.complaint.as_ref() != Some(&complaint) {
+            tracing::warn!("{complaint}");
+            self.complaint = Some(complaint);
+        }
+        if let Some(link) = &mut self.link
+            && timeout(self.pause, link.idle()).await.is_ok()
+        {
+            self.link = None;
+        }
+        self.pause = LONGEST_PAUSE.min(self.pause * 2);
+        Ok(())
+    }
+
+    async fn shut_down(&mut self, grace: Duration) -> Result<()> {
+        let drained = timeout(grace.saturating_add(KILL_PATIENCE), self.drain(grace)).await;
+        let mut link = drained.context("some processes do not die; the supervisor stays to watch them")??;
+        if let Some(stream) = self.stream.take() {
+            timeout(GOODBYE_PATIENCE, stream.close(&mut link)).await.ok();
+        }
+        link.close().await;
+        Ok(())
+    }
+
+    /// Returns the link to a supervisor that runs nothing any more.
+    async fn drain(&mut self, grace: Duration) -> Result<Link> {
+        loop {
+            let mut link = self.take_link().await?;
+            link.ask(Ask::ShutDown(grace.as_millis().try_into().unwrap_or(u64::MAX)));
+            if let Some(stream) = &mut self.stream
+                && stream.relay(&mut link).await.is_ok()
+            {
+                return Ok(link);
+            }
+            self.stream = None;
+            while let Ok(tell) = link.receive().await {
+                if let Tell::Drained(()) = tell {
+                    return Ok(link);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! One stream to the scheduler, from Hello to its end.
+
+use std::time::Duration;
+
+use isotach_proto::agent::agents_client::AgentsClient;
+use isotach_proto::agent::to_agent::Message;
+use isotach_proto::agent::{FromAgent, Heartbeat, Hello, MAX_MESSAGE_BYTES, Refused, ToAgent, Welcome};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Streaming;
+use tonic::transport::Channel;
+
+use super::link::Link;
+use crate::wire::{Ask, Tell};
+use crate::{ledger, logs};
+
+/// Past this many unsent messages the stream is given up, since one Hello says the same in less.
+const MOST_UNSENT: usize = 100_000;
+
+/// Why a stream ended, or never began.
+pub enum Break {
+    Scheduler(String),
+    Refused(Refused),
+    Supervisor,
+}
+
+pub struct Stream {
+    orders: Streaming<ToAgent>,
+    reports: mpsc::Sender<FromAgent>,
+    heartbeat: Duration,
+    next_heartbeat: Instant,
+}
+
+impl Stream {
+    /// Says `hello`, and checks the answer.
+    pub async fn open(channel: Channel, hello: Hello) -> Result<(Self, Welcome), Break> {
+        let (reports, unsent) = mpsc::channel(MOST_UNSENT);
+        reports.try_send(hello.clone().into()).expect("a new channel has room");
+        let mut client = AgentsClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let mut orders = client.attach(ReceiverStream::new(unsent)).await.map_err(broken)?.into_inner();
+        let welcome = match next(&mut orders).await?.message {
+            Some(Message::Welcome(welcome)) => welcome,
+            _ => return Err(Break::Scheduler("it gave orders before its welcome".into())),
+        };
+        ledger::admit(&hello, &welcome).map_err(|reason| Break::Refused(Refused { reason, is_final: false }))?;
+        let heartbeat = Duration::from_millis(welcome.heartbeat_ms);
+        Ok((Self { orders, reports, heartbeat, next_heartbeat: Instant::now() + heartbeat }, welcome))
+    }
+
+    /// Carries messages both ways until the supervisor has drained or something breaks. Safe to cancel.
+    pub async fn relay(&mut self, link: &mut Link) -> Result<(), Break> {
+        let mut beat = std::pin::pin!(sleep_until(self.next_heartbeat));
+        loop {
+            tokio::select! {
+                // Orders come first so that those which arrived together reach the supervisor in one write.
+                biased;
+                () = &mut beat, if !self.heartbeat.is_zero() => {
+                    self.next_heartbeat = Instant::now() + self.heartbeat;
+                    beat.as_mut().reset(self.next_heartbeat);
+                    self.report(Heartbeat {}.into())?;
+                }
+                order = next(&mut self.orders) => self.obey(order?, link),
+                tell = link.receive() => match tell.map_err(|_| Break::Supervisor)? {
+                    Tell::Progress(progress) => self.report(progress)?,
+                    Tell::Drained(()) => return Ok(()),
+                    _ => {}
+                },
+            }
+        }
+    }
+
+    /// Ends our half, and waits for the scheduler to end its own, which shows that it has read everything.
+    pub async fn close(self, link: &mut Link) {
+        let Self { mut orders, reports, .. } = self;
+        drop(reports);
+        while let Ok(order) = next(&mut orders).await {
+            link.ask(Ask::Order(order));
+        }
+    }
+
+    fn obey(&self, order: ToAgent, link: &mut Link) {
+        match order.message {
+            Some(Message::ReadLog(request)) => {
+                let (spool, reports) = (link.spool.clone(), self.reports.clone());
+                tokio::task::spawn_blocking(move || reports.try_send(logs::read(&spool, request).into()).is_ok());
+            }
+            Some(Message::Launch(_) | Message::Stop(_) | Message::Forget(_)) => link.ask(Ask::Order(order)),
+            _ => {}
+        }
+    }
+
+    fn report(&self, report: FromAgent) -> Result<(), Break> {
+        self.reports.try_send(report).map_err(|_| Break::Scheduler("it has stopped listening".into()))
+    }
+}
+
+async fn next(orders: &mut Streaming<ToAgent>) -> Result<ToAgent, Break> {
+    match orders.message().await.map_err(broken)? {
+        Some(ToAgent { message: Some(Message::Refused(refused)) }) => Err(Break::Refused(refused)),
+        Some(order) => Ok(order),
+        None => Err(Break::Scheduler("it closed the stream".into())),
+    }
+}
+
+fn broken(status: tonic::Status) -> Break {
+    Break::Scheduler(status.message().into())
+}

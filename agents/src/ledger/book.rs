@@ -1,0 +1,128 @@
+//! The part of the ledger that survives its supervisor: a value that changes only by [`Record`]s.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use isotach_proto::agent::{AttemptId, Forget, FromAgent, Held, Hello, Welcome, from_agent};
+use prost::{Message, Oneof};
+
+/// How many forgotten ids are remembered one by one. Lower ones are refused wholesale.
+pub(super) const REMEMBERED: usize = 10_000;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Record {
+    #[prost(oneof = "Change", tags = "1, 2, 3, 4, 5, 6")]
+    pub change: Option<Change>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+pub enum Change {
+    /// The id of the spool folder.
+    #[prost(string, tag = 1)]
+    Spool(String),
+    #[prost(message, tag = 2)]
+    Welcomed(Welcome),
+    #[prost(message, tag = 3)]
+    Accepted(Entry),
+    #[prost(message, tag = 4)]
+    Progressed(FromAgent),
+    #[prost(message, tag = 5)]
+    Forgot(Forget),
+    #[prost(message, tag = 6)]
+    Floor(AttemptId),
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Entry {
+    #[prost(message, required, tag = 1)]
+    pub held: Held,
+    /// See [`Keys::mark`](super::Keys::mark).
+    #[prost(fixed64, tag = 2)]
+    pub mark: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Book {
+    pub(super) spool: String,
+    pub(super) store: String,
+    pub(super) incarnation: u64,
+    pub(super) entries: BTreeMap<AttemptId, Entry>,
+    pub(super) forgotten: BTreeSet<AttemptId>,
+    /// Ids up to this one may have been launched and forgotten.
+    pub(super) floor: Option<AttemptId>,
+}
+
+impl Book {
+    pub fn apply(&mut self, record: &Record) {
+        match &record.change {
+            Some(Change::Spool(id)) => self.spool.clone_from(id),
+            Some(Change::Welcomed(welcome)) => {
+                if welcome.store != self.store {
+                    *self = Self { spool: self.spool.clone(), store: welcome.store.clone(), ..Self::default() };
+                }
+                self.incarnation = welcome.incarnation;
+            }
+            Some(Change::Accepted(entry)) => {
+                self.entries.insert(entry.held.id.unwrap_or_default(), entry.clone());
+            }
+            Some(Change::Progressed(progress)) => {
+                self.progress(progress);
+            }
+            Some(Change::Forgot(forget)) => self.forget(&forget.ids),
+            Some(Change::Floor(id)) => self.floor = Some(*id),
+            None => {}
+        }
+    }
+
+    fn progress(&mut self, progress: &FromAgent) -> Option<()> {
+        use from_agent::Message::*;
+        match progress.message.as_ref()? {
+            Started(started) => self.held(started.id)?.started_ms = Some(started.at_ms),
+            Event(event) => self.held(event.id)?.events.push(event.name.clone()),
+            Meter(meter) => _ = self.held(meter.id)?.meters.insert(meter.name.clone(), meter.value),
+            Ended(ended) => self.held(ended.id)?.ended = Some(ended.clone()),
+            Cleared(cleared) => self.held(cleared.id)?.ended.as_mut()?.cleared = true,
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn held(&mut self, id: Option<AttemptId>) -> Option<&mut Held> {
+        Some(&mut self.entries.get_mut(&id?)?.held)
+    }
+
+    fn forget(&mut self, ids: &[AttemptId]) {
+        for id in ids {
+            self.entries.remove(id);
+            self.forgotten.insert(*id);
+        }
+        while self.forgotten.len() > REMEMBERED {
+            self.floor = self.floor.max(self.forgotten.pop_first());
+        }
+    }
+
+    /// The fewest records that rebuild this book.
+    pub fn records(&self) -> impl Iterator<Item = Record> {
+        let scheduler = Welcome { store: self.store.clone(), incarnation: self.incarnation, heartbeat_ms: 0 };
+        let forgotten = Forget { ids: self.forgotten.iter().copied().collect() };
+        [Change::Spool(self.spool.clone()), Change::Welcomed(scheduler), Change::Forgot(forgotten)]
+            .into_iter()
+            .chain(self.floor.map(Change::Floor))
+            .chain(self.entries.values().cloned().map(Change::Accepted))
+            .map(|change| Record { change: Some(change) })
+    }
+
+    /// The supervisor's part of a Hello.
+    pub fn listing(&self) -> Hello {
+        Hello {
+            spool: self.spool.clone(),
+            store: self.store.clone(),
+            incarnation: self.incarnation,
+            attempts: self.entries.values().map(|entry| entry.held.clone()).collect(),
+            ..Hello::default()
+        }
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = AttemptId> {
+        self.entries.keys().copied()
+    }
+}

@@ -1,0 +1,58 @@
+//! How a running script reports an event or a meter. It talks to the supervisor, so it works while
+//! the agent or the scheduler is down.
+
+use std::env;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use isotach_proto::socket;
+
+use crate::wire::{Ask, Frames, Note, Reply, Request, Tell};
+
+pub(crate) const ATTEMPT: &str = "ISOTACH_ATTEMPT";
+pub(crate) const CREDENTIAL: &str = "ISOTACH_CREDENTIAL";
+pub(crate) const SUPERVISOR: &str = "ISOTACH_SUPERVISOR";
+
+/// Sets an event of the attempt that this process belongs to.
+pub fn event(name: &str) -> Result<()> {
+    report(name, None)
+}
+
+/// Sets a meter of the attempt that this process belongs to.
+pub fn meter(name: &str, value: i64) -> Result<()> {
+    report(name, Some(value))
+}
+
+fn report(name: &str, value: Option<i64>) -> Result<()> {
+    let variable = |name| {
+        env::var_os(name).with_context(|| format!("this works only inside a running task: {name} is not set"))
+    };
+    let note = Note {
+        id: variable(ATTEMPT)?.to_string_lossy().parse().map_err(|error| anyhow!("{ATTEMPT}: {error}"))?,
+        credential: variable(CREDENTIAL)?.to_string_lossy().into_owned(),
+        name: name.into(),
+        value,
+    };
+    let socket = variable(SUPERVISOR)?;
+    let reply = exchange(socket.as_ref(), Ask::Note(note).into())
+        .map_err(|error| anyhow!("cannot reach the supervisor at {}: {error}", socket.display()))?;
+    match reply.tell {
+        Some(Tell::Noted(())) => Ok(()),
+        Some(Tell::Rejected(reason)) => bail!(reason),
+        other => bail!("the supervisor gave an unexpected answer: {other:?}"),
+    }
+}
+
+fn exchange(socket: &Path, request: Request) -> io::Result<Reply> {
+    let mut stream = socket::connect(socket)?;
+    let mut frames = Frames::default();
+    frames.push(&request);
+    frames.drain(|bytes| stream.write(bytes))?;
+    loop {
+        frames.fill(|chunk| stream.read(chunk))?;
+        if let Some(reply) = frames.pop()? {
+            return Ok(reply);
+        }
+    }
+}

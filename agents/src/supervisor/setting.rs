@@ -1,0 +1,126 @@
+//! From a Launch to a running process: its environment, its folder and its log.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use isotach_proto::agent::{AttemptId, Launch};
+
+use super::exec::{self, Failure, Process, Program};
+use crate::ledger::Keys;
+use crate::script;
+use crate::spool::Spool;
+
+/// What scripts inherit from the agent, beside `LC_*`.
+const BASIC_VARIABLES: [&str; 8] = ["HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"];
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// What all attempts on this node have in common.
+pub struct Setting {
+    spool: Spool,
+    account: OsString,
+    basic: BTreeMap<OsString, OsString>,
+    bin: PathBuf,
+}
+
+impl Setting {
+    /// Call before any thread starts, with the spool folder as the current one.
+    pub fn new(spool: Spool) -> Self {
+        let (account, home) = own_account().unwrap_or_else(|| (OsString::new(), "/".into()));
+        let mut basic = BTreeMap::from([("HOME".into(), home)]);
+        basic.extend(["USER", "LOGNAME"].map(|name| (name.into(), account.clone())));
+        basic.extend(std::env::vars_os().filter(|(name, _)| {
+            name.to_str().is_some_and(|name| BASIC_VARIABLES.contains(&name) || name.starts_with("LC_"))
+        }));
+        // PATH has no way to quote a colon, and a folder named after a time has two.
+        let has_colon = spool.bin().as_os_str().as_bytes().contains(&b':');
+        let bin = if has_colon { format!("/proc/{}/cwd/bin", std::process::id()).into() } else { spool.bin() };
+        Self { spool, account, basic, bin }
+    }
+
+    /// Blocks for as long as the file systems take. A failure is also written to the attempt's log.
+    pub fn start(&self, launch: &Launch, keys: &Keys, cgroup: Option<&Path>) -> Result<Process> {
+        let id = launch.id.unwrap_or_default();
+        let log = self.open_log(id).with_context(|| format!("cannot create {}", self.spool.log(id).display()))?;
+        let started = self.program(id, launch, keys).and_then(|program| run(&program, &log, keys.mark, cgroup));
+        started.inspect_err(|error| _ = writeln!(&log, "isotach: {error:#}"))
+    }
+
+    fn open_log(&self, id: AttemptId) -> io::Result<File> {
+        let open = || File::options().create(true).append(true).open(self.spool.log(id));
+        open().or_else(|_| fs::create_dir_all(self.spool.logs()).and_then(|()| open()))
+    }
+
+    fn program(&self, id: AttemptId, launch: &Launch, keys: &Keys) -> Result<Program> {
+        let (user, account) = (&launch.user, self.account.display());
+        ensure!(user.is_empty() || **user == self.account, "this agent runs work as {account}, not as {user}");
+        let name = launch.argv.first().filter(|name| !name.is_empty()).context("there is no program to run")?;
+
+        let basic = self.basic.iter().filter(|_| !launch.replace_env);
+        let mut env: BTreeMap<&OsStr, &OsStr> = basic.map(|(name, value)| (&**name, &**value)).collect();
+        env.extend(launch.env.iter().map(|variable| (OsStr::new(&variable.name), OsStr::new(&variable.value))));
+        let mut path = self.bin.clone().into_os_string();
+        path.extend([":".as_ref(), env.get(OsStr::new("PATH")).copied().unwrap_or(DEFAULT_PATH.as_ref())]);
+        let (id, socket) = (id.to_string(), self.spool.socket());
+        let ours = [
+            ("PATH", path.as_os_str()),
+            ("ISOTACH_BIN", self.bin.as_ref()),
+            (script::ATTEMPT, id.as_ref()),
+            (script::CREDENTIAL, keys.credential.as_ref()),
+            (script::SUPERVISOR, socket.as_ref()),
+        ];
+        env.extend(ours.map(|(name, value)| (OsStr::new(name), value)));
+
+        let paths = match name.contains('/') {
+            true => vec![name.into()],
+            false => std::env::split_paths(&path).map(|folder| folder.join(name)).collect(),
+        };
+        let workdir = match launch.workdir.as_str() {
+            "" => self.basic[OsStr::new("HOME")].as_os_str(),
+            workdir => workdir.as_ref(),
+        };
+        let variable = |(name, value): (&OsStr, &OsStr)| {
+            let text = CString::new([name.as_bytes(), b"=", value.as_bytes()].concat());
+            text.map_err(|_| anyhow!("the variable {} holds a NUL byte", name.display()))
+        };
+        Ok(Program {
+            argv: launch.argv.iter().map(terminated).collect::<Result<_>>()?,
+            paths: paths.iter().map(terminated).collect::<Result<_>>()?,
+            env: env.into_iter().map(variable).collect::<Result<_>>()?,
+            workdir: terminated(workdir)?,
+        })
+    }
+}
+
+fn run(program: &Program, log: &File, mark: u64, cgroup: Option<&Path>) -> Result<Process> {
+    let workdir = Path::new(OsStr::from_bytes(program.workdir.as_bytes()));
+    let mut started = exec::start(program, log, mark, cgroup);
+    // The folder is nearly always there, so it is made only once the child has missed it.
+    if let Err(Failure::Workdir(_)) = started {
+        fs::create_dir_all(workdir).with_context(|| format!("cannot create the folder {}", workdir.display()))?;
+        started = exec::start(program, log, mark, cgroup);
+    }
+    started.map_err(|failure| match failure {
+        Failure::Clone(error) => anyhow!("cannot start a process: {error}"),
+        Failure::Workdir(error) => anyhow!("cannot enter the folder {}: {error}", workdir.display()),
+        Failure::Exec(error) => anyhow!("cannot run `{}`: {error}", program.argv[0].to_string_lossy()),
+    })
+}
+
+fn terminated(text: impl AsRef<OsStr>) -> Result<CString> {
+    CString::new(text.as_ref().as_bytes()).map_err(|_| anyhow!("the command or its folder holds a NUL byte"))
+}
+
+/// The name and home folder of the user that we run as. Containers often have no entry for it.
+fn own_account() -> Option<(OsString, OsString)> {
+    // SAFETY: no other thread can overwrite the static entry, whose strings are copied at once.
+    unsafe {
+        let entry = libc::getpwuid(libc::geteuid()).as_ref()?;
+        let copy = |text| OsStr::from_bytes(CStr::from_ptr(text).to_bytes()).to_owned();
+        Some((copy(entry.pw_name), copy(entry.pw_dir)))
+    }
+}
