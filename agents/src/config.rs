@@ -28,7 +28,10 @@ impl Config {
         Ok(Self {
             name: host_name(),
             pool: "default".into(),
-            cores: std::thread::available_parallelism().context("cannot count the cores")?.get().try_into()?,
+            cores: std::thread::available_parallelism()
+                .context("cannot count the cores")?
+                .get()
+                .try_into()?,
             memory_mib: (host.totalram as u64 * u64::from(host.mem_unit)) >> 20,
             gpus: 0,
             spool,

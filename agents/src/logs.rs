@@ -25,9 +25,11 @@ pub fn read(spool: &Spool, request: ReadLog) -> LogChunk {
 }
 
 fn read_into(chunk: &mut LogChunk, mut file: File, request: ReadLog) -> io::Result<()> {
-    let most = u64::from(if request.max_bytes == 0 { LARGEST_CHUNK } else { request.max_bytes.min(LARGEST_CHUNK) });
+    let most =
+        u64::from(if request.max_bytes == 0 { LARGEST_CHUNK } else { request.max_bytes.min(LARGEST_CHUNK) });
     chunk.size = file.metadata()?.len();
-    chunk.offset = if request.tail { chunk.size.saturating_sub(most) } else { request.offset.min(chunk.size) };
+    chunk.offset =
+        if request.tail { chunk.size.saturating_sub(most) } else { request.offset.min(chunk.size) };
     file.seek(SeekFrom::Start(chunk.offset))?;
     file.take(most.min(chunk.size - chunk.offset)).read_to_end(&mut chunk.data)?;
     Ok(())
@@ -50,7 +52,8 @@ pub struct Retention {
     pub age: Duration,
 }
 
-pub const RETENTION: Retention = Retention { files: 100_000, bytes: 10 << 30, age: Duration::from_hours(30 * 24) };
+pub const RETENTION: Retention =
+    Retention { files: 100_000, bytes: 10 << 30, age: Duration::from_hours(30 * 24) };
 
 impl Retention {
     /// Keeps the newest logs that fit, and those of `held` attempts whatever their age and size.

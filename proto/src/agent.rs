@@ -24,7 +24,9 @@ impl FromStr for AttemptId {
         let parse = |(incarnation, serial): (&str, &str)| {
             Some(Self { incarnation: incarnation.parse().ok()?, serial: serial.parse().ok()? })
         };
-        text.split_once('.').and_then(parse).ok_or_else(|| format!("`{text}` is not an attempt id such as 3.17"))
+        text.split_once('.')
+            .and_then(parse)
+            .ok_or_else(|| format!("`{text}` is not an attempt id such as 3.17"))
     }
 }
 

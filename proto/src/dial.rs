@@ -38,10 +38,14 @@ impl Address {
                 Endpoint::from_static("http://localhost").connect_with_connector(connector).await
             }
             Self::Loopback(address) if !address.ip().is_loopback() => {
-                return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("{address} is not on loopback")));
+                return Err(io::Error::new(
+                    io::ErrorKind::InvalidInput,
+                    format!("{address} is not on loopback"),
+                ));
             }
             Self::Loopback(address) => {
-                let endpoint = Endpoint::from_shared(format!("http://{address}")).map_err(io::Error::other)?;
+                let endpoint =
+                    Endpoint::from_shared(format!("http://{address}")).map_err(io::Error::other)?;
                 let endpoint = endpoint.tcp_nodelay(true).connect_timeout(CONNECT_TIMEOUT);
                 endpoint.http2_keep_alive_interval(KEEPALIVE).keep_alive_timeout(KEEPALIVE).connect().await
             }

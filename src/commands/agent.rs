@@ -84,6 +84,8 @@ fn parse_memory(text: &str) -> Result<u64, &'static str> {
     let text = text.trim_end_matches(['I', 'B']);
     [('M', 0), ('G', 10), ('T', 20)]
         .into_iter()
-        .find_map(|(unit, shift)| Some(u64::from(text.strip_suffix(unit)?.trim().parse::<u32>().ok()?) << shift))
+        .find_map(|(unit, shift)| {
+            Some(u64::from(text.strip_suffix(unit)?.trim().parse::<u32>().ok()?) << shift)
+        })
         .ok_or("write it like 512M or 64G")
 }

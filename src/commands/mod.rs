@@ -1,5 +1,10 @@
 //! One module for each command, with its `Args` and a `run` that takes them.
 
+mod agent;
+mod event;
+mod meter;
+mod supervise;
+
 use std::process::ExitCode;
 
 /// Declares each command once. Its help text is the doc comment of its `Args`.
@@ -22,4 +27,9 @@ macro_rules! commands {
 
 // In the order of `--help`, as in `Check => check,`. Each also has its `mod` line above.
 commands! {
+    Agent => agent,
+    Event => event,
+    Meter => meter,
+    #[command(hide = true)]
+    Supervise => supervise,
 }

@@ -57,7 +57,10 @@ impl Link {
                 Some(None) => {}
                 Some(Some(status)) if status.code().is_some_and(|code| code != 0) => {
                     let log = fs::read_to_string(spool.supervisor_log()).unwrap_or_default();
-                    bail!("the supervisor failed to start: {}", log.lines().last().unwrap_or("it gave no reason"));
+                    bail!(
+                        "the supervisor failed to start: {}",
+                        log.lines().last().unwrap_or("it gave no reason")
+                    );
                 }
                 _ => child = Some(start_supervisor(config, &spool)?),
             }
@@ -83,7 +86,9 @@ impl Link {
                 }
             }
             let sent = self.outbox.bytes().is_empty();
-            self.stream.ready(if sent { Interest::READABLE } else { Interest::READABLE | Interest::WRITABLE }).await?;
+            self.stream
+                .ready(if sent { Interest::READABLE } else { Interest::READABLE | Interest::WRITABLE })
+                .await?;
             self.inbox.fill(|chunk| self.stream.try_read(chunk))?;
         }
     }
@@ -125,7 +130,10 @@ async fn claim(spool: &Spool) -> Result<File> {
         if let Some(claim) = spool.claim("agent")? {
             return Ok(claim);
         }
-        ensure!(began.elapsed() < CLAIM_PATIENCE, "another agent is using it; each needs its own name and folder");
+        ensure!(
+            began.elapsed() < CLAIM_PATIENCE,
+            "another agent is using it; each needs its own name and folder"
+        );
         sleep(Duration::from_millis(10)).await;
     }
 }

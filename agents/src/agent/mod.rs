@@ -134,7 +134,8 @@ impl Relay {
         let complaint = match cause {
             Break::Scheduler(why) => format!("node {node} is waiting for the scheduler at {address}: {why}"),
             Break::Refused(refused) => {
-                let complaint = format!("node {node} cannot join the scheduler at {address}: {}", refused.reason);
+                let complaint =
+                    format!("node {node} cannot join the scheduler at {address}: {}", refused.reason);
                 if refused.is_final {
                     bail!(complaint);
                 }
@@ -147,7 +148,8 @@ impl Relay {
             }
         };
         // A scheduler that is merely starting or stopping along with us is not worth a warning.
-        if (self.pause >= LONGEST_PAUSE || self.link.is_none()) && self.complaint.as_ref() != Some(&complaint) {
+        if (self.pause >= LONGEST_PAUSE || self.link.is_none()) && self.complaint.as_ref() != Some(&complaint)
+        {
             tracing::warn!("{complaint}");
             self.complaint = Some(complaint);
         }

@@ -43,7 +43,8 @@ impl Stream {
             Some(Message::Welcome(welcome)) => welcome,
             _ => return Err(Break::Scheduler("it gave orders before its welcome".into())),
         };
-        ledger::admit(&hello, &welcome).map_err(|reason| Break::Refused(Refused { reason, is_final: false }))?;
+        ledger::admit(&hello, &welcome)
+            .map_err(|reason| Break::Refused(Refused { reason, is_final: false }))?;
         let heartbeat = Duration::from_millis(welcome.heartbeat_ms);
         Ok((Self { orders, reports, heartbeat, next_heartbeat: Instant::now() + heartbeat }, welcome))
     }
@@ -83,7 +84,9 @@ impl Stream {
         match order.message {
             Some(Message::ReadLog(request)) => {
                 let (spool, reports) = (link.spool.clone(), self.reports.clone());
-                tokio::task::spawn_blocking(move || reports.try_send(logs::read(&spool, request).into()).is_ok());
+                tokio::task::spawn_blocking(move || {
+                    reports.try_send(logs::read(&spool, request).into()).is_ok()
+                });
             }
             Some(Message::Launch(_) | Message::Stop(_) | Message::Forget(_)) => link.ask(Ask::Order(order)),
             _ => {}

@@ -57,7 +57,8 @@ impl Book {
             Some(Change::Spool(id)) => self.spool.clone_from(id),
             Some(Change::Welcomed(welcome)) => {
                 if welcome.store != self.store {
-                    *self = Self { spool: self.spool.clone(), store: welcome.store.clone(), ..Self::default() };
+                    *self =
+                        Self { spool: self.spool.clone(), store: welcome.store.clone(), ..Self::default() };
                 }
                 self.incarnation = welcome.incarnation;
             }

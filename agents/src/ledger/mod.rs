@@ -56,10 +56,19 @@ pub enum Effect {
 /// What happened to an attempt's processes.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fact {
-    Started { at_ms: i64 },
-    NotStarted { reason: String },
+    Started {
+        at_ms: i64,
+    },
+    NotStarted {
+        reason: String,
+    },
     /// The script's own process ended. It was `interrupted` if a signal of ours found it still running.
-    Exited { exit_code: Option<i32>, signal: Option<i32>, interrupted: bool, cleared: bool },
+    Exited {
+        exit_code: Option<i32>,
+        signal: Option<i32>,
+        interrupted: bool,
+        cleared: bool,
+    },
     Cleared,
 }
 
@@ -164,7 +173,13 @@ impl Ledger {
     pub fn stop(&mut self, now: Now, stop: &Stop) {
         let Some(id) = stop.id else { return };
         if self.knows(id) {
-            self.signal(now, id, Cause::Stopped, signal_number(&stop.signal).unwrap_or(SIGTERM), stop.grace_ms);
+            self.signal(
+                now,
+                id,
+                Cause::Stopped,
+                signal_number(&stop.signal).unwrap_or(SIGTERM),
+                stop.grace_ms,
+            );
         } else {
             self.accept(id, Vec::new(), 0);
             self.end(now, id, outcome(Cause::Stopped, ""), true);
@@ -175,7 +190,8 @@ impl Ledger {
     /// [`reopen`](Self::reopen). The next Hello shows that they never happened.
     pub fn close(&mut self, now: Now, grace_ms: Option<u64>) {
         self.closed = true;
-        let graces: Vec<_> = self.live.iter().map(|(&id, live)| (id, grace_ms.unwrap_or(live.grace_ms))).collect();
+        let graces: Vec<_> =
+            self.live.iter().map(|(&id, live)| (id, grace_ms.unwrap_or(live.grace_ms))).collect();
         for (id, grace_ms) in graces {
             self.signal(now, id, Cause::Stopped, SIGTERM, grace_ms);
         }
@@ -211,7 +227,8 @@ impl Ledger {
         if live.credential != credential {
             return Err(format!("the credential is not that of attempt {id}"));
         }
-        let (kind, declared) = if value.is_some() { ("meter", &live.meters) } else { ("event", &live.events) };
+        let (kind, declared) =
+            if value.is_some() { ("meter", &live.meters) } else { ("event", &live.events) };
         if !declared.contains(&name) {
             let hint = match declared.as_slice() {
                 [] => format!("add it under `{kind}s`"),

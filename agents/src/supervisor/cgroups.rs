@@ -87,7 +87,9 @@ fn remove_patiently(cgroup: &Path) {
     children(cgroup).for_each(|child| remove_patiently(&child));
     for _ in 0..50 {
         match fs::remove_dir(cgroup) {
-            Err(error) if error.raw_os_error() == Some(libc::EBUSY) => std::thread::sleep(Duration::from_millis(2)),
+            Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {
+                std::thread::sleep(Duration::from_millis(2))
+            }
             _ => break,
         }
     }

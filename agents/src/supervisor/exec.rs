@@ -47,7 +47,8 @@ struct Child<'a> {
 
 /// Starts `program` in a session of its own, writing to `log`. Blocks this thread until it runs.
 pub fn start(program: &Program, log: &File, mark: u64, cgroup: Option<&Path>) -> Result<Process, Failure> {
-    let pointers = |strings: &[CString]| strings.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
+    let pointers =
+        |strings: &[CString]| strings.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
     let mut child = Child {
         program,
         argv: pointers(&program.argv),
@@ -82,7 +83,9 @@ fn clone(child: &mut Child) -> io::Result<Pid> {
     let mut stack = [MaybeUninit::<u128>::uninit(); 4096];
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
     // SAFETY: this thread sleeps until the child has left `stack` and `child` by `execve` or `_exit`.
-    let pid = unsafe { libc::clone(enter, stack.as_mut_ptr_range().end.cast(), flags, ptr::from_mut(child).cast()) };
+    let pid = unsafe {
+        libc::clone(enter, stack.as_mut_ptr_range().end.cast(), flags, ptr::from_mut(child).cast())
+    };
     Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)
 }
 
@@ -138,7 +141,8 @@ impl Child<'_> {
         // SAFETY: plain system calls, on descriptors and terminated strings that the sleeping parent keeps alive.
         unsafe {
             if let Some(cgroup) = self.joining {
-                let members = libc::openat(cgroup, c"cgroup.procs".as_ptr(), libc::O_WRONLY | libc::O_CLOEXEC);
+                let members =
+                    libc::openat(cgroup, c"cgroup.procs".as_ptr(), libc::O_WRONLY | libc::O_CLOEXEC);
                 self.in_cgroup = libc::write(members, c"0".as_ptr().cast(), 1) == 1;
             }
             libc::setsid();

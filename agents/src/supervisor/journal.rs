@@ -33,7 +33,8 @@ impl Journal {
         }
         let damaged = frames.bytes().len();
         let file = (damaged == 0).then_some(file);
-        let journal = Self { path, file, unwritten: Frames::default(), length, rewrite_at: GROWTH_BEFORE_REWRITE };
+        let journal =
+            Self { path, file, unwritten: Frames::default(), length, rewrite_at: GROWTH_BEFORE_REWRITE };
         Ok((journal, book, damaged))
     }
 
@@ -47,7 +48,9 @@ impl Journal {
         let unwritten = std::mem::take(&mut self.unwritten);
         self.length += unwritten.bytes().len();
         let file = match self.file.take() {
-            Some(mut file) if self.length < self.rewrite_at => file.write_all(unwritten.bytes()).map(|()| file)?,
+            Some(mut file) if self.length < self.rewrite_at => {
+                file.write_all(unwritten.bytes()).map(|()| file)?
+            }
             _ => self.rewrite(book)?,
         };
         self.file = Some(file);

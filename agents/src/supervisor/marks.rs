@@ -40,7 +40,9 @@ impl Census {
     pub fn take() -> Self {
         let mut by_parent = HashMap::<_, Vec<_>>::new();
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        for (parent, process) in entries.filter_map(|entry| describe(entry.file_name().to_str()?.parse().ok()?)) {
+        for (parent, process) in
+            entries.filter_map(|entry| describe(entry.file_name().to_str()?.parse().ok()?))
+        {
             by_parent.entry(parent).or_default().push(process);
         }
         Self(by_parent)
@@ -51,7 +53,9 @@ impl Census {
         let supervisor = std::process::id() as i32;
         let belongs = |parent: i32, process: &Process| match process.mark {
             Some(worn) => worn == mark,
-            None => parent == supervisor && session.is_some_and(|session| session.as_raw_pid() == process.session),
+            None => {
+                parent == supervisor && session.is_some_and(|session| session.as_raw_pid() == process.session)
+            }
         };
         let mut members = Vec::new();
         for (&parent, children) in &self.0 {

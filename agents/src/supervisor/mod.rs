@@ -84,8 +84,8 @@ impl Supervisor {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         let mut random = Random(BufReader::new(File::open("/dev/urandom")?));
 
-        let (journal, book, damaged) =
-            Journal::open(spool.journal()).with_context(|| format!("cannot read {}", spool.journal().display()))?;
+        let (journal, book, damaged) = Journal::open(spool.journal())
+            .with_context(|| format!("cannot read {}", spool.journal().display()))?;
         if damaged > 0 {
             log(&format!("the journal's last {damaged} bytes are damaged, and what they recorded is lost"));
         }
@@ -161,10 +161,12 @@ impl Supervisor {
     /// Sleeps until something is due, and returns what is ready: the signals, the starters, then the peers.
     fn wait(&self) -> Result<Vec<bool>> {
         let wakes = [self.ledger.next_wake_ms(), self.flush_ms, self.sweep_ms, self.give_up_on_agent_ms];
-        let sleep_ms = wakes.into_iter().flatten().min().map(|due_ms| due_ms.saturating_sub(self.now().steady_ms));
+        let sleep_ms =
+            wakes.into_iter().flatten().min().map(|due_ms| due_ms.saturating_sub(self.now().steady_ms));
         let timeout = sleep_ms.map(Duration::from_millis).map(Timespec::try_from).transpose()?;
         let bell = self.trees.bell();
-        let mut interests = vec![PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&bell, PollFlags::IN)];
+        let mut interests =
+            vec![PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&bell, PollFlags::IN)];
         interests.extend(self.peers.interests(self.flush_ms.is_none()));
         rustix::io::retry_on_intr(|| poll(&mut interests, timeout.as_ref()))?;
         Ok(interests.iter().map(|interest| !interest.revents().is_empty()).collect())
@@ -198,7 +200,8 @@ impl Supervisor {
         match order.message {
             Some(to_agent::Message::Welcome(welcome)) => self.ledger.welcome(welcome),
             Some(to_agent::Message::Launch(launch)) => {
-                let keys = Keys { credential: self.random.name(), mark: marks::mark_from(self.random.number()) };
+                let keys =
+                    Keys { credential: self.random.name(), mark: marks::mark_from(self.random.number()) };
                 self.ledger.launch(now, launch, keys);
             }
             Some(to_agent::Message::Stop(stop)) => self.ledger.stop(now, &stop),
@@ -255,7 +258,9 @@ impl Supervisor {
         }
         for (launch, keys) in spawns {
             match self.journal_trouble.clone() {
-                Some(reason) => self.ledger.learn(now, launch.id.unwrap_or_default(), Fact::NotStarted { reason }),
+                Some(reason) => {
+                    self.ledger.learn(now, launch.id.unwrap_or_default(), Fact::NotStarted { reason })
+                }
                 None => self.trees.spawn(launch, keys),
             }
             self.prune_logs_when_due(now);
@@ -278,7 +283,8 @@ impl Supervisor {
 
     fn write_journal(&mut self) {
         let trouble = self.journal.write(self.ledger.book()).err();
-        let trouble = trouble.map(|error| format!("cannot write {}: {error}", self.spool.journal().display()));
+        let trouble =
+            trouble.map(|error| format!("cannot write {}: {error}", self.spool.journal().display()));
         if let (Some(trouble), None) = (&trouble, &self.journal_trouble) {
             self.alarm(format!("{trouble}; running work goes on, and nothing new starts"));
         }

@@ -42,7 +42,8 @@ impl Peers {
     /// Makes `id` the agent, if it runs as our own user, and drops its predecessor with any orders unread.
     pub fn promote(&mut self, id: PeerId) -> bool {
         let credentials = self.peers.get(&id).map(|peer| rustix::net::sockopt::socket_peercred(&peer.stream));
-        let ours = matches!(credentials, Some(Ok(credentials)) if credentials.uid == rustix::process::geteuid());
+        let ours =
+            matches!(credentials, Some(Ok(credentials)) if credentials.uid == rustix::process::geteuid());
         if ours && let Some(former) = self.agent.replace(id).filter(|&former| former != id) {
             self.peers.remove(&former);
         }
@@ -52,7 +53,8 @@ impl Peers {
     /// What to wait for: each peer, and then the listener. Room to write counts only while `sending`.
     pub fn interests(&self, sending: bool) -> impl Iterator<Item = PollFd<'_>> {
         let peers = self.peers.values().map(move |peer| {
-            let writing = if sending && !peer.outbox.bytes().is_empty() { PollFlags::OUT } else { PollFlags::empty() };
+            let writing =
+                if sending && !peer.outbox.bytes().is_empty() { PollFlags::OUT } else { PollFlags::empty() };
             PollFd::new(&peer.stream, PollFlags::IN | writing)
         });
         peers.chain((self.peers.len() < MOST_PEERS).then(|| PollFd::new(&self.listener, PollFlags::IN)))
@@ -76,7 +78,8 @@ impl Peers {
             && stream.set_nonblocking(true).is_ok()
         {
             self.last_id += 1;
-            self.peers.insert(self.last_id, Peer { stream, inbox: Frames::default(), outbox: Frames::default() });
+            self.peers
+                .insert(self.last_id, Peer { stream, inbox: Frames::default(), outbox: Frames::default() });
         }
     }
 

@@ -27,7 +27,9 @@ impl Signals {
         unsafe {
             let mut set = std::mem::zeroed();
             libc::sigemptyset(&mut set);
-            for signal in [libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGPIPE, libc::SIGXFSZ] {
+            for signal in
+                [libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGPIPE, libc::SIGXFSZ]
+            {
                 libc::sigaddset(&mut set, signal);
             }
             libc::sigprocmask(libc::SIG_SETMASK, &set, ptr::null_mut());

@@ -38,15 +38,18 @@ impl Setting {
         }));
         // PATH has no way to quote a colon, and a folder named after a time has two.
         let has_colon = spool.bin().as_os_str().as_bytes().contains(&b':');
-        let bin = if has_colon { format!("/proc/{}/cwd/bin", std::process::id()).into() } else { spool.bin() };
+        let bin =
+            if has_colon { format!("/proc/{}/cwd/bin", std::process::id()).into() } else { spool.bin() };
         Self { spool, account, basic, bin }
     }
 
     /// Blocks for as long as the file systems take. A failure is also written to the attempt's log.
     pub fn start(&self, launch: &Launch, keys: &Keys, cgroup: Option<&Path>) -> Result<Process> {
         let id = launch.id.unwrap_or_default();
-        let log = self.open_log(id).with_context(|| format!("cannot create {}", self.spool.log(id).display()))?;
-        let started = self.program(id, launch, keys).and_then(|program| run(&program, &log, keys.mark, cgroup));
+        let log =
+            self.open_log(id).with_context(|| format!("cannot create {}", self.spool.log(id).display()))?;
+        let started =
+            self.program(id, launch, keys).and_then(|program| run(&program, &log, keys.mark, cgroup));
         started.inspect_err(|error| _ = writeln!(&log, "isotach: {error:#}"))
     }
 
@@ -57,12 +60,18 @@ impl Setting {
 
     fn program(&self, id: AttemptId, launch: &Launch, keys: &Keys) -> Result<Program> {
         let (user, account) = (&launch.user, self.account.display());
-        ensure!(user.is_empty() || **user == self.account, "this agent runs work as {account}, not as {user}");
-        let name = launch.argv.first().filter(|name| !name.is_empty()).context("there is no program to run")?;
+        ensure!(
+            user.is_empty() || **user == self.account,
+            "this agent runs work as {account}, not as {user}"
+        );
+        let name =
+            launch.argv.first().filter(|name| !name.is_empty()).context("there is no program to run")?;
 
         let basic = self.basic.iter().filter(|_| !launch.replace_env);
         let mut env: BTreeMap<&OsStr, &OsStr> = basic.map(|(name, value)| (&**name, &**value)).collect();
-        env.extend(launch.env.iter().map(|variable| (OsStr::new(&variable.name), OsStr::new(&variable.value))));
+        env.extend(
+            launch.env.iter().map(|variable| (OsStr::new(&variable.name), OsStr::new(&variable.value))),
+        );
         let mut path = self.bin.clone().into_os_string();
         path.extend([":".as_ref(), env.get(OsStr::new("PATH")).copied().unwrap_or(DEFAULT_PATH.as_ref())]);
         let (id, socket) = (id.to_string(), self.spool.socket());
@@ -101,7 +110,8 @@ fn run(program: &Program, log: &File, mark: u64, cgroup: Option<&Path>) -> Resul
     let mut started = exec::start(program, log, mark, cgroup);
     // The folder is nearly always there, so it is made only once the child has missed it.
     if let Err(Failure::Workdir(_)) = started {
-        fs::create_dir_all(workdir).with_context(|| format!("cannot create the folder {}", workdir.display()))?;
+        fs::create_dir_all(workdir)
+            .with_context(|| format!("cannot create the folder {}", workdir.display()))?;
         started = exec::start(program, log, mark, cgroup);
     }
     started.map_err(|failure| match failure {

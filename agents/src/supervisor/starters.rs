@@ -66,7 +66,11 @@ impl Starters {
     }
 
     pub fn submit(&mut self, start: Start) {
-        match self.idle.pop().or_else(|| (self.threads.len() < MOST_THREADS).then(|| self.add_thread().ok())?) {
+        match self
+            .idle
+            .pop()
+            .or_else(|| (self.threads.len() < MOST_THREADS).then(|| self.add_thread().ok())?)
+        {
             Some(thread) => self.threads[thread].send(start).expect("starters never end"),
             None => self.waiting.push_back(start),
         }

@@ -194,7 +194,11 @@ impl Tree {
         let (grouped, strays): (Vec<Pid>, Vec<Pid>) =
             members.iter().partition(|&&pid| self.leader.is_some() && getpgid(Some(pid)).ok() == self.leader);
         let group = self.leader.filter(|_| self.stage == Stage::Running || !grouped.is_empty());
-        for target in group.map(|group| -group.as_raw_pid()).into_iter().chain(strays.iter().map(|pid| pid.as_raw_pid())) {
+        for target in group
+            .map(|group| -group.as_raw_pid())
+            .into_iter()
+            .chain(strays.iter().map(|pid| pid.as_raw_pid()))
+        {
             // SAFETY: takes no pointers.
             unsafe { libc::kill(target, signal) };
         }
