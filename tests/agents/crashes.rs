@@ -1,9 +1,10 @@
-//! `kill -9` of the agent and of the supervisor.
+//! `kill -9` of the agent and of the supervisor, and a disk that takes no more.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use isotach_proto::agent::*;
+use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 
 use crate::rig::*;
 use crate::stopping::scatter;
@@ -93,4 +94,28 @@ async fn every_task_runs_once_however_often_the_agent_is_killed() {
     let mut runs: Vec<u64> = rig.lines("runs").iter().map(|line| line.parse().unwrap()).collect();
     runs.sort_unstable();
     assert_eq!(runs, Vec::from_iter(0..4 * ROUNDS));
+}
+
+#[tokio::test]
+async fn while_the_journal_cannot_be_written_nothing_starts_and_running_work_is_still_reported() {
+    let mut rig = Rig::new();
+    let _agent = rig.start_agent(&[]);
+    let mut wire = rig.welcome().await;
+    wire.send(rig.launch(1, WAIT));
+    wire.next().await;
+    let no_room = Rlimit { current: Some(0), ..getrlimit(Resource::Fsize) };
+    let room = prlimit(Some(rig.supervisor()), Resource::Fsize, no_room).unwrap();
+
+    let refused = wire.run(rig.launch(2, "true")).await;
+    assert_eq!(refused.cause(), Cause::NotStarted);
+    assert!(refused.reason.contains("journal"), "{refused:?}");
+    rig.release();
+    assert_eq!(wire.outcome().await, exited(0));
+
+    prlimit(Some(rig.supervisor()), Resource::Fsize, room).unwrap();
+    assert_eq!(wire.run(rig.launch(3, "true")).await, exited(0));
+    rig.kill_supervisor();
+    let held = rig.welcome().await.hello.attempts;
+    let outcomes: Vec<_> = held.into_iter().map(|held| held.ended.unwrap().outcome.unwrap()).collect();
+    assert_eq!(outcomes, [exited(0), refused, exited(0)]);
 }

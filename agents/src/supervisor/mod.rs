@@ -75,6 +75,8 @@ struct Supervisor {
     terminated: bool,
     /// Why the journal cannot be written, while that lasts.
     journal_trouble: Option<String>,
+    /// Trouble that no agent has heard of yet.
+    alarms: Vec<String>,
 }
 
 impl Supervisor {
@@ -86,12 +88,9 @@ impl Supervisor {
 
         let (journal, book, damaged) = Journal::open(spool.journal())
             .with_context(|| format!("cannot read {}", spool.journal().display()))?;
-        if damaged > 0 {
-            log(&format!("the journal's last {damaged} bytes are damaged, and what they recorded is lost"));
-        }
         Cgroups::clear_predecessor(&spool);
         let cgroups = cgroups.then(|| Cgroups::create(&spool, &random.name())).flatten();
-        Ok(Self {
+        let mut supervisor = Self {
             ledger: Ledger::recover(Now { wall_ms: wall_ms(), steady_ms: 0 }, book, random.name()),
             journal,
             trees: Trees::new(Starters::new(Setting::new(spool.clone()))?, cgroups),
@@ -109,7 +108,16 @@ impl Supervisor {
             draining: false,
             terminated: false,
             journal_trouble: None,
-        })
+            alarms: Vec::new(),
+        };
+        if damaged > 0 {
+            let journal = supervisor.spool.journal();
+            let journal = journal.display();
+            supervisor.alarm(format!(
+                "the last {damaged} bytes of {journal} are damaged; any outcomes there are lost"
+            ));
+        }
+        Ok(supervisor)
     }
 
     /// Gives lost attempts a moment to die, so that the first Hello can say that their nodes are free.
@@ -278,6 +286,9 @@ impl Supervisor {
     /// Outcomes go out even if the disk is full: the scheduler is then the only place that can keep them.
     fn flush(&mut self) {
         self.write_journal();
+        if self.peers.agent().is_some() {
+            self.alarms.drain(..).for_each(|trouble| self.peers.tell_agent(Tell::Trouble(trouble)));
+        }
         self.peers.send();
     }
 
@@ -293,7 +304,7 @@ impl Supervisor {
 
     fn alarm(&mut self, trouble: String) {
         log(&trouble);
-        self.peers.tell_agent(Tell::Trouble(trouble));
+        self.alarms.push(trouble);
     }
 
     /// Only launches make logs, so only they lead to pruning, and an idle supervisor never wakes.
