@@ -1,7 +1,7 @@
 //! What an agent adds to a trivial script: a scripted scheduler's launches, against starting bash directly.
 
 #[allow(dead_code)]
-#[path = "../tests/agents/rig.rs"]
+#[path = "../tests/cli/agents/rig.rs"]
 mod rig;
 
 use std::ops::RangeFrom;

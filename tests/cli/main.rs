@@ -1,4 +1,5 @@
 //! Drives the real binary from outside.
 
+mod agents;
 mod support;
 mod usage;

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use isotach_proto::agent::{Hello, PROTOCOL};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use self::link::Link;
 use self::stream::{Break, Stream};
@@ -143,23 +143,28 @@ impl Relay {
                 complaint
             }
             Break::Supervisor => {
-                self.link = None;
-                format!("the supervisor of node {node} has gone; starting another")
+                self.lose_supervisor();
+                sleep(self.pause).await;
+                return Ok(());
             }
         };
         // A scheduler that is merely starting or stopping along with us is not worth a warning.
-        if (self.pause >= LONGEST_PAUSE || self.link.is_none()) && self.complaint.as_ref() != Some(&complaint)
-        {
+        if self.pause >= LONGEST_PAUSE && self.complaint.as_ref() != Some(&complaint) {
             tracing::warn!("{complaint}");
             self.complaint = Some(complaint);
         }
         if let Some(link) = &mut self.link
             && timeout(self.pause, link.idle()).await.is_ok()
         {
-            self.link = None;
+            self.lose_supervisor();
         }
         self.pause = LONGEST_PAUSE.min(self.pause * 2);
         Ok(())
+    }
+
+    fn lose_supervisor(&mut self) {
+        tracing::warn!("the supervisor of node {} has gone; starting another", self.config.name);
+        self.link = None;
     }
 
     async fn shut_down(&mut self, grace: Duration) -> Result<()> {

@@ -157,8 +157,9 @@ impl Child<'_> {
                 libc::execve(path.as_ptr(), self.argv.as_ptr(), self.env.as_ptr());
                 let error = io::Error::last_os_error();
                 match error.raw_os_error() {
-                    Some(libc::ENOENT | libc::ENOTDIR) => {}
-                    Some(libc::EACCES) => cause = error,
+                    Some(libc::EACCES) if libc::access(path.as_ptr(), libc::F_OK) == 0 => cause = error,
+                    // A folder on PATH that we may not enter does not hold the program either.
+                    Some(libc::ENOENT | libc::ENOTDIR | libc::EACCES) => {}
                     _ => return Failure::Exec(error),
                 }
             }

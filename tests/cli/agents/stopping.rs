@@ -5,7 +5,7 @@ use std::time::Duration;
 use isotach_agents::Agent;
 use isotach_proto::agent::*;
 
-use crate::rig::*;
+use super::rig::*;
 
 /// Leaves three processes that write their ids to `file`: a plain child, one in its own session, and an orphan
 /// that has also dropped its environment and its output.

@@ -6,7 +6,7 @@ use isotach_agents::Agent;
 use isotach_proto::agent::from_agent::Message;
 use isotach_proto::agent::*;
 
-use crate::rig::*;
+use super::rig::*;
 
 #[tokio::test]
 async fn an_agent_says_what_it_offers_and_then_sends_heartbeats() {

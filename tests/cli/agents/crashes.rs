@@ -6,8 +6,8 @@ use std::time::Duration;
 use isotach_proto::agent::*;
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 
-use crate::rig::*;
-use crate::stopping::scatter;
+use super::rig::*;
+use super::stopping::scatter;
 
 #[tokio::test]
 async fn events_and_the_outcome_wait_on_disk_while_the_agent_is_down() {

@@ -3,7 +3,7 @@
 use isotach_proto::agent::from_agent::Message;
 use isotach_proto::agent::*;
 
-use crate::rig::*;
+use super::rig::*;
 
 #[tokio::test]
 async fn a_script_reports_its_start_events_meters_and_exit_code_in_order() {
