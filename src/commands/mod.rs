@@ -1,6 +1,7 @@
 //! One module for each command, with its `Args` and a `run` that takes them.
 
 mod agent;
+mod check;
 mod event;
 mod meter;
 mod supervise;
@@ -27,6 +28,7 @@ macro_rules! commands {
 
 // In the order of `--help`, as in `Check => check,`. Each also has its `mod` line above.
 commands! {
+    Check => check,
     Agent => agent,
     Event => event,
     Meter => meter,

@@ -1,7 +1,31 @@
 //! Reads workflow files into a checked model and each cycle's graph.
+//!
+//! `yaml` turns text into a tree that remembers places, `load` checks that tree and builds one
+//! [`Graph`] for each shape of cycle, and `folder` checks the needs between workflows.
 
+mod each;
+mod folder;
+mod graph;
+mod hours;
+mod load;
+mod needs;
+mod pattern;
+mod problem;
 mod resources;
+mod schedule;
+mod spelling;
 mod time;
+mod workflow;
+mod yaml;
 
+pub use folder::{Folder, check_neighbours, load_folder, load_neighbours};
+pub use graph::{
+    Fact, Gate, GateIx, Graph, Input, InputFile, InputIx, InputSignal, InputTemplate, InputTemplateIx, Limit,
+    LimitIx, Meter, Outside, OutsideIx, Script, Selection, Signal, Step, Task, TaskIx, Template, TemplateIx,
+};
+pub use problem::{Problem, Problems, Severity};
 pub use resources::{Amount, Request};
+pub use schedule::Schedule;
+pub use spelling::{ValueError, counted, parse_memory_mib};
 pub use time::{Span, Time};
+pub use workflow::{Loaded, Missed, ShapeSize, Workflow};

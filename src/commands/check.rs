@@ -1,0 +1,95 @@
+//! `isotach check`: loads a workflow file and tells all that is wrong with it.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use isotach_workflow::{Loaded, Problem, Problems, Severity, ShapeSize, Workflow, check_neighbours, counted};
+use serde::Serialize;
+
+use crate::output;
+
+/// Check a workflow file, and count its tasks
+#[derive(clap::Args)]
+pub struct Args {
+    /// The workflow file
+    file: PathBuf,
+    /// Print one JSON document, also when there are errors
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    ok: bool,
+    name: Option<&'a str>,
+    /// Of the largest ordinary cycle, as is `inputs`.
+    tasks: Option<usize>,
+    inputs: Option<usize>,
+    shapes: Vec<ShapeSize>,
+    errors: Vec<&'a Problem>,
+    warnings: Vec<&'a Problem>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (workflow, problems) = match Workflow::load(&args.file) {
+        Ok(Loaded { workflow, mut warnings }) => {
+            warnings.append(check_neighbours(&workflow));
+            (Some(workflow), warnings)
+        }
+        Err(problems) => (None, problems),
+    };
+    let report = Report::new(workflow.as_ref(), &problems);
+    if !problems.is_empty() {
+        let text =
+            if output::wants_colour(&io::stderr()) { problems.coloured() } else { problems.to_string() };
+        let _ = writeln!(io::stderr(), "{text}\n");
+    }
+    if !report.ok {
+        output::warn(format_args!("{} has {}", args.file.display(), counted(report.errors.len(), "error")));
+    }
+    let code = ExitCode::from(if report.ok { 0 } else { 2 });
+    match (args.json, report.ok) {
+        (true, _) => output::json(&report)?,
+        (false, true) => output::line(report.summary())?,
+        (false, false) => {}
+    }
+    Ok(code)
+}
+
+impl<'a> Report<'a> {
+    fn new(workflow: Option<&'a Workflow>, problems: &'a Problems) -> Report<'a> {
+        let shapes = workflow.map(Workflow::sizes).unwrap_or_default();
+        let largest =
+            shapes.iter().filter(|shape| !shape.cold_start).map(|shape| (shape.tasks, shape.inputs)).max();
+        let (errors, warnings) = problems.iter().partition(|problem| problem.severity() == Severity::Error);
+        Report {
+            ok: !problems.has_errors(),
+            name: workflow.map(|workflow| &*workflow.name),
+            tasks: largest.map(|(tasks, _)| tasks),
+            inputs: largest.map(|(_, inputs)| inputs),
+            shapes,
+            errors,
+            warnings,
+        }
+    }
+
+    fn summary(&self) -> String {
+        let size = |tasks, inputs| format!("{}, {}", counted(tasks, "task"), counted(inputs, "input"));
+        let mut text = format!(
+            "{} is valid: {}",
+            self.name.unwrap_or(""),
+            size(self.tasks.unwrap_or(0), self.inputs.unwrap_or(0))
+        );
+        if !self.warnings.is_empty() {
+            text += &format!("; {}", counted(self.warnings.len(), "warning"));
+        }
+        for shape in self.shapes.iter().filter(|_| self.shapes.len() > 1) {
+            let hours: Vec<String> = shape.hours.iter().map(|hour| format!("{hour:02}")).collect();
+            let hours = if hours.len() == 24 { "any hour".into() } else { hours.join(", ") + " UTC" };
+            let kind = if shape.cold_start { "a cold start" } else { "a cycle" };
+            text += &format!("\n  {kind} at {hours}: {}", size(shape.tasks, shape.inputs));
+        }
+        text
+    }
+}

@@ -1,0 +1,204 @@
+//! What a task runs and where an input is found, filled in for one cycle.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use super::{Fact, Gate, Graph, InputIx, InputTemplate, TaskIx};
+use crate::each::Params;
+use crate::pattern::{Filling, Pattern};
+use crate::{Span, Time, Workflow};
+
+const DATES: [(&str, &str); 7] = [
+    ("ISOTACH_YEAR", "%Y"),
+    ("ISOTACH_MONTH", "%m"),
+    ("ISOTACH_DAY", "%d"),
+    ("ISOTACH_HOUR", "%H"),
+    ("ISOTACH_MINUTE", "%M"),
+    ("ISOTACH_YMD", "%Y%m%d"),
+    ("ISOTACH_YMDH", "%Y%m%d%H"),
+];
+
+/// With more inputs than this, a task is told only of those that it needs: an environment has a size limit.
+const MOST_INPUTS_TOLD: usize = 100;
+
+/// Everything that the file alone says about a task's process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Script {
+    pub argv: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub workdir: PathBuf,
+}
+
+/// Both paths are absolute.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InputFile {
+    pub path: PathBuf,
+    pub marker: Option<PathBuf>,
+    pub messages: Option<u32>,
+    pub settle: Span,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct FileRule {
+    pub file: Pattern,
+    pub marker: Option<Pattern>,
+    pub messages: Option<u32>,
+    pub settle: Span,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Command {
+    Script(Arc<str>),
+    Program(Arc<Vec<String>>),
+}
+
+/// The settings that most tasks take unchanged from their group, and so share with it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Context {
+    pub params: Params,
+    /// The outermost first, as is `env`.
+    pub setup: Vec<Arc<str>>,
+    pub env: Vec<Arc<[(String, Pattern)]>>,
+    pub shell: Option<Arc<Vec<String>>>,
+    pub workdir: Option<Arc<Pattern>>,
+    pub backoff: Backoff,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Backoff {
+    #[default]
+    None,
+    /// The last pause repeats.
+    Pauses(Arc<[Span]>),
+    Growing {
+        first: Span,
+        factor: f64,
+        max: Span,
+    },
+}
+
+impl Backoff {
+    pub fn after(&self, failures: u32) -> Span {
+        let earlier = failures.saturating_sub(1);
+        match self {
+            Backoff::None => Span::ZERO,
+            Backoff::Pauses(pauses) => {
+                pauses.get(earlier as usize).or(pauses.last()).copied().unwrap_or_default()
+            }
+            Backoff::Growing { first, factor, max } => first.scaled(factor.powf(earlier.into())).min(*max),
+        }
+    }
+}
+
+impl Context {
+    fn argv(&self, command: &Command) -> Vec<String> {
+        let after_setup =
+            |last: &str| self.setup.iter().map(|setup| &**setup).chain([last]).collect::<Vec<_>>().join("\n");
+        let mut argv = self.shell.as_deref().cloned().unwrap_or_else(|| vec!["bash".into()]);
+        if argv.len() > 1 && argv.last().is_some_and(|last| last == "-c") {
+            argv.pop();
+        }
+        let interpreter =
+            argv.iter().map(|word| word.rsplit('/').next().unwrap_or(word)).find(|&word| word != "env");
+        // Choosing a login shell must not quietly stop a failing command from failing the task.
+        let flags: &[&str] = match interpreter.unwrap_or_default() {
+            "bash" | "zsh" => &["-e", "-o", "pipefail", "-c"],
+            "sh" | "dash" | "ksh" | "csh" | "tcsh" => &["-e", "-c"],
+            "perl" | "ruby" | "julia" | "node" | "Rscript" => &["-e"],
+            _ => &["-c"],
+        };
+        argv.extend(flags.iter().map(|flag| flag.to_string()));
+        match command {
+            Command::Script(script) => argv.push(after_setup(script)),
+            Command::Program(words) if self.setup.is_empty() => return words.to_vec(),
+            Command::Program(words) => {
+                argv.extend([after_setup("exec \"$@\""), "isotach".into()]);
+                argv.extend(words.iter().cloned());
+            }
+        }
+        argv
+    }
+}
+
+impl Graph {
+    pub fn input_file(&self, workflow: &Workflow, input: InputIx, cycle: Time) -> InputFile {
+        let InputTemplate { name, params, rule, inputs, .. } = self.input_template(input);
+        let filling = Filling { cycle, name, params, instance: input.0 - inputs.start };
+        let path = |pattern| path_in(&workflow.dir, pattern, filling);
+        InputFile {
+            path: path(&rule.file),
+            marker: rule.marker.as_ref().map(path),
+            messages: rule.messages,
+            settle: rule.settle,
+        }
+    }
+
+    /// The caller adds what only it knows: the attempt, the hosts, the missing inputs and `PATH`.
+    pub fn script(&self, workflow: &Workflow, task: TaskIx, cycle: Time) -> Script {
+        let template = self.template(task);
+        let context = &template.context;
+        let instance = task.0 - template.tasks.start;
+        let filling = Filling { cycle, name: &template.name, params: &context.params, instance };
+
+        let mut env = BTreeMap::new();
+        let mut set = |name: &str, value: String| env.insert(name.to_owned(), value);
+        set("ISOTACH_CYCLE", cycle.to_string());
+        set("ISOTACH_WORKFLOW", workflow.name.to_string());
+        set("ISOTACH_WORKFLOW_DIR", workflow.dir.to_string_lossy().into_owned());
+        set("ISOTACH_TASK", self.task_name(task));
+        for (name, format) in DATES {
+            set(name, cycle.format(format).unwrap_or_default());
+        }
+        if self.cold_start {
+            set("ISOTACH_COLD_START", "1".into());
+        }
+        for input in self.inputs_told(task, filling) {
+            let name = self.input_template(input).name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            let path = self.input_file(workflow, input, cycle).path;
+            set(&format!("ISOTACH_INPUT_{}", name.to_uppercase()), path.to_string_lossy().into_owned());
+        }
+        for (name, value) in context.params.values(instance) {
+            set(name, value.to_string());
+        }
+        for (name, pattern) in context.env.iter().flat_map(|layer| layer.iter()) {
+            set(name, pattern.fill(filling));
+        }
+
+        let workdir = context.workdir.as_ref().map(|pattern| path_in(&workflow.dir, pattern, filling));
+        Script {
+            argv: context.argv(&template.command),
+            env: env.into_iter().collect(),
+            workdir: workdir.unwrap_or_else(|| workflow.dir.clone()),
+        }
+    }
+
+    /// Of each input, the one instance that goes with this task, if its parameters name one.
+    fn inputs_told(&self, task: TaskIx, own: Filling) -> Vec<InputIx> {
+        let partner = |template: &InputTemplate| {
+            let instance = template.params.0.iter().try_fold(0, |instance, param| {
+                let value = own.params.value(own.params.find(&param.name)?, own.instance);
+                Some(instance * param.len() + param.position(value)?)
+            });
+            Some(InputIx(template.inputs.start + instance?))
+        };
+        if self.input_templates.len() <= MOST_INPUTS_TOLD {
+            return self.input_templates.iter().filter_map(partner).collect();
+        }
+        let (mut told, mut seen, mut open) =
+            (Vec::new(), FxHashSet::default(), Vec::from_iter(self[task].needs));
+        while let Some(gate) = open.pop() {
+            if let Gate::Fact(Fact::Input(input, _)) = self[gate] {
+                told.extend(partner(self.input_template(input)));
+            }
+            open.extend(self[gate].children().iter().filter(|&&child| seen.insert(child)));
+        }
+        told
+    }
+}
+
+fn path_in(dir: &Path, pattern: &Pattern, filling: Filling) -> PathBuf {
+    dir.join(pattern.fill(filling)).components().collect()
+}

@@ -1,0 +1,80 @@
+//! The keys that describe the workflow as a whole.
+
+use std::sync::Arc;
+
+use super::keys::{Keys, WORKFLOW};
+use super::values::{name, positive_span};
+use crate::problem::Problem;
+use crate::schedule::Rule;
+use crate::yaml::Node;
+use crate::{Missed, Problems, Schedule, Span, Time};
+
+const CYCLES: Keys = Keys { what: "`cycles`", known: &[&["cron", "every", "start", "end"]] };
+const MISSED: [(&str, Missed); 3] =
+    [("catch_up", Missed::CatchUp), ("skip", Missed::Skip), ("newest_first", Missed::NewestFirst)];
+
+pub(super) struct Header {
+    pub name: Arc<str>,
+    pub priority: i32,
+    pub cycles: Option<Schedule>,
+    pub expiry: Option<Span>,
+    pub missed: Missed,
+    pub max_active: Option<u32>,
+}
+
+impl Header {
+    pub fn read(root: Node, problems: &mut Problems) -> Header {
+        if WORKFLOW.check(root, problems) && root.get("name").is_none() {
+            problems.push(
+                root.error("this workflow has no `name`")
+                    .hint("start the file with a line like `name: global`"),
+            );
+        }
+        Header {
+            name: root.get("name").and_then(|node| problems.take(name(node))).unwrap_or_default().into(),
+            priority: root
+                .get("priority")
+                .and_then(|n| problems.take(n.number(i32::MIN, i32::MAX)))
+                .unwrap_or(0),
+            cycles: root.get("cycles").and_then(|node| cycles(node, problems)),
+            expiry: root.get("expiry").and_then(|node| problems.take(positive_span(node))),
+            missed: root.get("missed").and_then(|node| problems.take(node.word(&MISSED))).unwrap_or_default(),
+            max_active: root.get("max_active").and_then(|node| problems.take(node.number(1, 1_000_000))),
+        }
+    }
+}
+
+fn cycles(node: Node, problems: &mut Problems) -> Option<Schedule> {
+    let node = problems.take(node.mapping("cycles: {every: 6h}"))?;
+    let all_known = CYCLES.check(node, problems);
+    let [start, end] =
+        ["start", "end"].map(|key| node.get(key).and_then(|time| problems.take(time.parse::<Time>())));
+    let rule = match (node.get("cron"), node.get("every")) {
+        (Some(line), None) => cron(line),
+        (None, Some(period)) => every(period, start.unwrap_or(Time::EPOCH)),
+        (Some(_), Some(period)) => Err(period.error("`cycles` takes `cron` or `every`, not both")),
+        (None, None) if all_known => {
+            Err(node.error("`cycles` needs `cron` or `every`").hint("write `every: 6h`"))
+        }
+        (None, None) => return None,
+    };
+    let schedule = Schedule::new(problems.take(rule)?, start, end);
+    problems.take(schedule.ok_or_else(|| match node.get("end") {
+        Some(end) => end.error("no cycle falls before this end"),
+        None => node.error("no date ever matches this schedule"),
+    }))
+}
+
+fn cron(line: Node) -> Result<Rule, Problem> {
+    Rule::cron(line.text()?).map_err(|cause| {
+        let help = "the fields are minute, hour, day, month and weekday, in UTC: \"0 0,6,12,18 * * *\"";
+        line.error(format!("this is not a cron line: {cause}")).hint(help)
+    })
+}
+
+fn every(node: Node, anchor: Time) -> Result<Rule, Problem> {
+    match positive_span(node)? {
+        period if period.millis() % 1000 == 0 => Ok(Rule::Every { period, anchor }),
+        _ => Err(node.error("cycles are a whole number of seconds apart")),
+    }
+}

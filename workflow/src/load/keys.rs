@@ -1,0 +1,92 @@
+//! Which keys may stand where, and what to say about one that may not.
+
+use crate::Problems;
+use crate::problem::{choices, nearest};
+use crate::yaml::Node;
+
+/// The keys of one kind of mapping.
+pub(super) struct Keys {
+    /// For messages: `a task`.
+    pub what: &'static str,
+    pub known: &'static [&'static [&'static str]],
+}
+
+const HEADER: &[&str] = &["name", "cycles", "priority", "expiry", "missed", "max_active"];
+const MEMBERS: &[&str] = &["tasks", "include"];
+const DECLARATIONS: &[&str] = &["inputs", "limits"];
+const DEFAULTS: &[&str] =
+    &["setup", "shell", "env", "workdir", "resources", "time_limit", "grace", "retries", "backoff"];
+const WORK: &[&str] =
+    &["run", "needs", "runtime", "each", "deadline", "meters", "events", "skip_if", "limit"];
+const PRESENCE: &[&str] = &["hours", "only", "by_hour"];
+const ARRIVAL: &[&str] = &["file", "expected", "cutoff", "on_cutoff", "marker", "messages", "settle", "each"];
+
+pub(super) const WORKFLOW: Keys =
+    Keys { what: "a workflow", known: &[HEADER, MEMBERS, DECLARATIONS, DEFAULTS] };
+pub(super) const INCLUDED: Keys =
+    Keys { what: "an included file", known: &[MEMBERS, DECLARATIONS, DEFAULTS] };
+pub(super) const TASK: Keys = Keys { what: "a task or group", known: &[WORK, DEFAULTS, PRESENCE, MEMBERS] };
+pub(super) const TASK_BY_HOUR: Keys = Keys { what: "a task's `by_hour`", known: &[WORK, DEFAULTS] };
+pub(super) const INPUT: Keys = Keys { what: "an input", known: &[ARRIVAL, PRESENCE] };
+pub(super) const INPUT_BY_HOUR: Keys = Keys { what: "an input's `by_hour`", known: &[ARRIVAL] };
+
+const NOT_YET: [(&str, &str); 3] = [("url", INPUT.what), ("poll", INPUT.what), ("fallback", TASK.what)];
+
+/// What other tools call our keys.
+const HABITS: [(&str, &str); 12] = [
+    ("script", "run"),
+    ("command", "run"),
+    ("depends_on", "needs"),
+    ("depends", "needs"),
+    ("after", "needs"),
+    ("trigger", "needs"),
+    ("walltime", "time_limit"),
+    ("timeout", "time_limit"),
+    ("environment", "env"),
+    ("schedule", "cycles"),
+    ("path", "file"),
+    ("cpus", "cores"),
+];
+
+impl Keys {
+    fn has(&self, key: &str) -> bool {
+        self.known.iter().any(|keys| keys.contains(&key))
+    }
+
+    /// Reports each key of `mapping` that does not belong, and says whether all do.
+    pub fn check(&self, mapping: Node, problems: &mut Problems) -> bool {
+        let holds_anchors = |key: &str| key.starts_with("x-") && self.has("inputs");
+        let mut all_known = true;
+        for (key, _) in mapping.pairs().filter(|(key, _)| !self.has(key.key()) && !holds_anchors(key.key())) {
+            all_known = false;
+            problems.push(match key.key() {
+                word if NOT_YET.contains(&(word, self.what)) => {
+                    key.error(format!("`{word}` is not supported yet"))
+                }
+                word => key.error(format!("`{word}` is not a key of {}", self.what)).help(self.help(word)),
+            });
+        }
+        all_known
+    }
+
+    fn help(&self, word: &str) -> Option<String> {
+        let known = || self.known.iter().flat_map(|keys| keys.iter().copied());
+        let habit =
+            HABITS.iter().find(|&&(habit, ours)| habit == word && self.has(ours)).map(|&(_, ours)| ours);
+        if let Some(meant) = habit.or_else(|| nearest(word, known())) {
+            return Some(format!("did you mean `{meant}`?"));
+        }
+        match word.split_once(':') {
+            Some((key, value)) if self.has(key) => {
+                Some(format!("put a space after the colon: `{key}: {value}`"))
+            }
+            _ if ["nodes", "cores", "memory", "gpus", "pool"].contains(&word) && self.has("resources") => {
+                Some(format!("write `resources: {{{word}: ...}}`"))
+            }
+            _ => match [WORKFLOW, TASK, INPUT].iter().find(|other| other.has(word)) {
+                Some(other) => Some(format!("it is a key of {}: is the indentation right?", other.what)),
+                None => choices(word, known()),
+            },
+        }
+    }
+}

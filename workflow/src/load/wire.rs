@@ -1,0 +1,286 @@
+//! Gives every task of one shape its `needs` and `skip_if`: its own, joined with those of its groups.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::bind::Bound;
+use super::circuit::{Circuit, Verdict};
+use super::layout::Layout;
+use super::shapes::Shapes;
+use crate::each::Params;
+use crate::graph::Target;
+use crate::hours::Hours;
+use crate::needs::Condition;
+use crate::problem::Place;
+use crate::yaml::Node;
+use crate::{Fact, GateIx, Graph, Problems, Span, TaskIx, Template};
+
+/// The most links that the needs of one cycle may make.
+const MOST_LINKS: usize = 12_000_000;
+
+pub(super) struct Wiring<'d, 'w> {
+    pub shapes: &'w Shapes<'d, 'w>,
+    pub layout: &'w Layout<'d>,
+    pub hours: Hours,
+    pub cold_start: bool,
+    pub circuit: Circuit,
+    /// Verdicts that do not depend on who asks, by target and text.
+    pub constants: FxHashMap<(u32, &'d str), Verdict>,
+    /// Kept for its capacity.
+    pub facts: Vec<Fact>,
+    /// Whether a cold start would waive anything.
+    pub looks_back: bool,
+    pub problems: &'w mut Problems,
+    reach: FxHashMap<Arc<str>, Span>,
+    links: usize,
+}
+
+/// The gates of one shape, ready to be put into its layout.
+pub(super) struct Wired {
+    circuit: Circuit,
+    /// Each task's `needs` and `skip_if`.
+    conditions: Vec<[Option<GateIx>; 2]>,
+    pub reach: FxHashMap<Arc<str>, Span>,
+    pub looks_back: bool,
+}
+
+/// The task or group whose condition is being read.
+pub(super) struct Owner<'o> {
+    pub name: &'o str,
+    pub params: &'o Params,
+    /// The group in which its names are looked for first.
+    pub scope: u32,
+    pub is_shaky: bool,
+}
+
+#[expect(clippy::large_enum_variant, reason = "most conditions are one need, which is then not allocated")]
+enum Tree<'d, 'w> {
+    One(Bound<'d, 'w>),
+    All(Vec<Tree<'d, 'w>>),
+    Any(Vec<Tree<'d, 'w>>),
+    /// Worked out already, for each instance of a group.
+    Known(Vec<Verdict>),
+}
+
+/// The `needs` and `skip_if` of a task or group.
+struct Conditions<'d, 'w> {
+    entry: u32,
+    params: &'w Params,
+    trees: [Option<Tree<'d, 'w>>; 2],
+}
+
+impl Tree<'_, '_> {
+    fn is_patient(&self) -> bool {
+        match self {
+            Tree::One(bound) => bound.is_patient(),
+            Tree::All(parts) | Tree::Any(parts) => parts.iter().any(Tree::is_patient),
+            Tree::Known(_) => false,
+        }
+    }
+
+    fn size(&self) -> usize {
+        match self {
+            Tree::One(_) | Tree::Known(_) => 1,
+            Tree::All(parts) | Tree::Any(parts) => parts.iter().map(Tree::size).sum(),
+        }
+    }
+}
+
+impl Wired {
+    /// `None` if the needs are past the limit on size.
+    pub fn new<'d>(
+        shapes: &Shapes<'d, '_>,
+        layout: &Layout<'d>,
+        hours: Hours,
+        cold_start: bool,
+        problems: &mut Problems,
+    ) -> Option<Wired> {
+        let tasks = layout.graph.tasks.len();
+        let mut wiring = Wiring {
+            shapes,
+            layout,
+            hours,
+            cold_start,
+            circuit: Circuit::new(tasks),
+            constants: FxHashMap::default(),
+            facts: Vec::new(),
+            looks_back: false,
+            problems,
+            reach: FxHashMap::default(),
+            links: 0,
+        };
+        let mut conditions = Vec::with_capacity(tasks);
+        let mut groups: Vec<Conditions> = Vec::new();
+        for (index, entry) in shapes.outline.entries.iter().enumerate().skip(1) {
+            while groups.last().is_some_and(|group| group.entry > entry.group) {
+                groups.pop();
+            }
+            match layout.graph.targets[index] {
+                Target::Group(group) => {
+                    groups.push(wiring.group(index, &layout.group_params[group as usize]))
+                }
+                Target::Task(template) => {
+                    wiring.task(index, &layout.graph[template], &mut groups, &mut conditions)
+                }
+                Target::Absent | Target::Input(_) => {}
+            }
+            if wiring.is_spent() {
+                return None;
+            }
+        }
+        Some(Wired {
+            circuit: wiring.circuit,
+            conditions,
+            reach: wiring.reach,
+            looks_back: wiring.looks_back,
+        })
+    }
+
+    pub fn into_graph(self, mut graph: Graph, cold_start: bool) -> Graph {
+        for (task, conditions) in graph.tasks.iter_mut().zip(self.conditions) {
+            [task.needs, task.skip_if] = conditions;
+        }
+        let Circuit { mut gates, outside, subjects, .. } = { self.circuit };
+        gates.shrink_to_fit();
+        graph.tasks.shrink_to_fit();
+        let mut graph = Graph { gates, outside, subjects, cold_start, ..graph };
+        graph.link();
+        graph
+    }
+}
+
+impl<'d, 'w> Wiring<'d, 'w> {
+    fn group(&mut self, entry: usize, params: &'w Params) -> Conditions<'d, 'w> {
+        let mut group = self.conditions(entry, params);
+        // Patience is each task's own, so such a condition is worked out task by task.
+        for tree in group.trees.iter_mut().flatten().filter(|tree| !tree.is_patient()) {
+            self.spend(tree.size() * params.count() as usize, || {
+                self.shapes.outline.entries[entry].key.place()
+            });
+            *tree = Tree::Known((0..params.count()).map(|n| self.evaluate(tree, params, n, None)).collect());
+        }
+        group
+    }
+
+    fn task(
+        &mut self,
+        entry: usize,
+        template: &'w Template,
+        groups: &mut [Conditions<'d, 'w>],
+        out: &mut Vec<[Option<GateIx>; 2]>,
+    ) {
+        let mut own = self.conditions(entry, template.params());
+        let count = template.tasks.len() as u32;
+        let size: usize =
+            groups.iter().chain([&own]).flat_map(|c| c.trees.iter().flatten()).map(Tree::size).sum();
+        self.spend(size * count as usize, || self.shapes.outline.entries[entry].key.place());
+        for instance in 0..count {
+            if self.is_spent() {
+                return;
+            }
+            let task = Some(TaskIx(template.tasks.start + instance));
+            let [needs, skip_if] = [0, 1].map(|which| {
+                let mut verdicts = SmallVec::<[Verdict; 4]>::new();
+                for Conditions { params, trees, .. } in groups.iter_mut().chain([&mut own]) {
+                    if let Some(tree) = &mut trees[which] {
+                        verdicts.push(self.evaluate(tree, params, instance / (count / params.count()), task));
+                    }
+                }
+                verdicts
+            });
+            let needs = match self.circuit.all(&needs) {
+                Verdict::Gate(gate) => Some(gate),
+                Verdict::Removed => None,
+                Verdict::Never => Some(self.circuit.never()),
+            };
+            out.push([
+                needs,
+                if let Verdict::Gate(gate) = self.circuit.any(&skip_if) { Some(gate) } else { None },
+            ]);
+        }
+    }
+
+    fn conditions(&mut self, index: usize, params: &'w Params) -> Conditions<'d, 'w> {
+        let (entry, clauses) = (&self.shapes.outline.entries[index], &self.layout.clauses[index]);
+        let owner = Owner { name: &entry.name, params, scope: entry.group, is_shaky: clauses.is_shaky };
+        let mut read = |node: Node<'d>| match node.items().len() {
+            1 => self.read(node.items().next()?, &owner),
+            _ => Some(Tree::All(node.items().filter_map(|item| self.read(item, &owner)).collect())),
+        };
+        Conditions {
+            entry: index as u32,
+            params,
+            trees: [clauses.needs.and_then(&mut read), clauses.skip_if.and_then(read)],
+        }
+    }
+
+    fn read(&mut self, node: Node<'d>, owner: &Owner) -> Option<Tree<'d, 'w>> {
+        let condition = Condition::parse(self.problems.take(node.text())?);
+        let condition =
+            condition.map_err(|error| node.place_of(error.bytes).error(error.cause).help(error.help));
+        let condition = self.problems.take(condition)?;
+        self.tree(node, condition, owner)
+    }
+
+    fn tree(&mut self, node: Node<'d>, condition: Condition<'d>, owner: &Owner) -> Option<Tree<'d, 'w>> {
+        let mut trees =
+            |parts: Vec<_>| parts.into_iter().filter_map(|part| self.tree(node, part, owner)).collect();
+        match condition {
+            Condition::All(parts) => Some(Tree::All(trees(parts))),
+            Condition::Any(parts) => Some(Tree::Any(trees(parts))),
+            Condition::One(need) => self.bind(node, need, owner).map(Tree::One),
+        }
+    }
+
+    fn evaluate(
+        &mut self,
+        tree: &mut Tree<'d, 'w>,
+        params: &Params,
+        instance: u32,
+        task: Option<TaskIx>,
+    ) -> Verdict {
+        if self.is_spent() {
+            return Verdict::Removed;
+        }
+        let is_all = matches!(tree, Tree::All(_));
+        match tree {
+            Tree::Known(verdicts) => verdicts[instance as usize],
+            Tree::One(bound) => match (self.verdict(bound, params, instance), task) {
+                (Verdict::Gate(gate), Some(task)) if bound.is_patient() => {
+                    Verdict::Gate(self.circuit.patient(gate, task))
+                }
+                (verdict, _) => verdict,
+            },
+            Tree::All(parts) | Tree::Any(parts) => {
+                let verdicts: SmallVec<[Verdict; 8]> =
+                    parts.iter_mut().map(|part| self.evaluate(part, params, instance, task)).collect();
+                if is_all { self.circuit.all(&verdicts) } else { self.circuit.any(&verdicts) }
+            }
+        }
+    }
+
+    /// Notes a need on another cycle, and returns the workflow's name to share.
+    pub fn reaches(&mut self, workflow: &str, offset: Span) -> Arc<str> {
+        let name =
+            self.reach.get_key_value(workflow).map_or_else(|| workflow.into(), |(name, _)| name.clone());
+        let furthest = self.reach.entry(name.clone()).or_default();
+        *furthest = (-offset).max(*furthest);
+        name
+    }
+
+    pub fn spend(&mut self, links: usize, place: impl FnOnce() -> Place) {
+        let was_spent = self.is_spent();
+        self.links += links;
+        if self.is_spent() && !was_spent {
+            let problem =
+                place().error(format!("with this a cycle's needs pass the limit of {MOST_LINKS} links"));
+            self.problems.push(problem.hint("put needs that many tasks share on a group around them"));
+        }
+    }
+
+    fn is_spent(&self) -> bool {
+        self.links > MOST_LINKS
+    }
+}

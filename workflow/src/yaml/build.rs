@@ -1,0 +1,261 @@
+//! Builds the tree from the parser's events: aliases, merges, repeated keys and the limits on size.
+
+use std::sync::Arc;
+
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Document, Item, Kind};
+use crate::problem::{Place, Problems, Source};
+
+const DEEPEST: usize = 100;
+/// Aliases may add this many values, and `ALIAS_FACTOR` more for each one that is written out.
+const ALIAS_ALLOWANCE: usize = 500_000;
+const ALIAS_FACTOR: usize = 200;
+
+/// Why the rest of the file cannot be read.
+pub(super) struct Fault {
+    pub at: usize,
+    pub message: String,
+    pub help: Option<String>,
+    pub is_syntax: bool,
+}
+
+impl Fault {
+    fn new(at: usize, message: impl Into<String>, help: &str) -> Fault {
+        Fault { at, message: message.into(), help: Some(help.into()), is_syntax: false }
+    }
+
+    fn too_deep(at: usize) -> Fault {
+        Fault::new(at, format!("this is nested deeper than the limit of {DEEPEST} levels"), "flatten it")
+    }
+
+    fn syntax(error: &ScanError, text: &str) -> Fault {
+        let at = text.floor_char_boundary(error.marker().byte_offset().unwrap_or(0));
+        let line = text[text[..at].rfind('\n').map_or(0, |end| end + 1)..].lines().next().unwrap_or("");
+        let help = match error.kind() {
+            ErrorKind::RecursionLimitExceeded => return Fault::too_deep(at),
+            ErrorKind::UnknownAnchor => {
+                "`*name` needs `&name` earlier in the same file; quote text that starts with `*`"
+            }
+            _ if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs",
+            _ if line.matches(": ").count() > 1 => {
+                "put text that holds `: ` in quotes, or under `|` on its own line"
+            }
+            _ => "check the indentation, and that each quote and bracket up to here is closed",
+        };
+        Fault { is_syntax: true, ..Fault::new(at, format!("this is not valid YAML: {}", error.info()), help) }
+    }
+}
+
+/// A list or mapping that has begun.
+struct Open {
+    kind: Kind,
+    at: usize,
+    anchor: usize,
+    first_pending: usize,
+    weight_before: usize,
+}
+
+struct Builder<'s> {
+    source: &'s Arc<Source>,
+    problems: &'s mut Problems,
+    items: Vec<Item>,
+    rewritten: String,
+    open: Vec<Open>,
+    /// The children so far of everything in `open`.
+    pending: Vec<Item>,
+    anchors: FxHashMap<usize, (Item, usize)>,
+    weight: usize,
+}
+
+pub(super) fn document(source: &Arc<Source>, problems: &mut Problems) -> Result<Document, Fault> {
+    if let Some(at) = source.text.find('\0') {
+        return Err(Fault::new(
+            at,
+            "this is not a text file: it holds a zero byte",
+            "save the file as UTF-8",
+        ));
+    }
+    let mut builder = Builder {
+        source,
+        problems,
+        items: Vec::new(),
+        rewritten: String::new(),
+        open: Vec::new(),
+        pending: Vec::new(),
+        anchors: FxHashMap::default(),
+        weight: 0,
+    };
+    builder.read_events()?;
+    let Builder { items, rewritten, pending, weight, .. } = builder;
+    let mut roots = pending.into_iter().filter(|root| root.kind != Kind::Empty);
+    let root = roots.next().unwrap_or(Item { kind: Kind::Empty, at: 0, from: 0, len: 0 });
+    match roots.next() {
+        Some(second) => Err(Fault::new(
+            second.at as usize,
+            "a second YAML document starts here",
+            "keep one workflow a file",
+        )),
+        None => Ok(Document { source: source.clone(), items, rewritten, root, weight }),
+    }
+}
+
+impl Builder<'_> {
+    fn read_events(&mut self) -> Result<(), Fault> {
+        let text = &self.source.text;
+        for event in Parser::new_from_str(text) {
+            let (event, span) = event.map_err(|error| Fault::syntax(&error, text))?;
+            let at = span.start.byte_offset().unwrap_or(0);
+            if let Some(tag) = event.tag() {
+                self.refuse_tag(tag, span.tag_start.and_then(|start| start.byte_offset()).unwrap_or(at));
+            }
+            match event {
+                Event::Scalar { value, style, anchor_id, .. } => self.scalar(&value, style, at, anchor_id),
+                Event::SequenceStart { anchor_id, .. } => self.begin(Kind::List, at, anchor_id)?,
+                Event::MappingStart { anchor_id, .. } => self.begin(Kind::Mapping, at, anchor_id)?,
+                Event::SequenceEnd { .. } | Event::MappingEnd { .. } => self.end(),
+                Event::Alias { anchor_id, .. } => self.alias(anchor_id, at)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Passing over a tag would turn `run: ! grep x` into its opposite.
+    fn refuse_tag(&mut self, tag: &Tag, at: usize) {
+        if !tag.is_yaml_core_schema() {
+            let problem = Place::new(self.source, at..at + 1).error("YAML reads this `!` as a tag");
+            self.problems.push(problem.hint("put the value in quotes; to read another file, use `include:`"));
+        }
+    }
+
+    fn scalar(&mut self, value: &str, style: ScalarStyle, at: usize, anchor: usize) {
+        let text = self.source.text.as_bytes();
+        let from = at
+            + usize::from(matches!(
+                style,
+                ScalarStyle::SingleQuoted { .. } | ScalarStyle::DoubleQuoted { .. }
+            ));
+        let verbatim = text.get(from..).is_some_and(|rest| rest.starts_with(value.as_bytes()));
+        let (kind, at, from) = if matches!(style, ScalarStyle::Plain { .. })
+            && (value.is_empty() || value == "~" && !verbatim)
+        {
+            // The parser puts a missing value at whatever comes next, which may be lines away.
+            (Kind::Empty, self.pending.last().map_or(at, |key| key.at as usize), 0)
+        } else if verbatim {
+            (Kind::Verbatim, at, from)
+        } else {
+            if value.contains('\0') {
+                self.problems.push(Place::new(self.source, at..at).error("text cannot hold a zero byte"));
+            }
+            self.rewritten.push_str(value);
+            (Kind::Rewritten, at, self.rewritten.len() - value.len())
+        };
+        let weight = 1 + value.len() / 64;
+        self.weight += weight;
+        self.add(Item { kind, at: at as u32, from: from as u32, len: value.len() as u32 }, anchor, weight);
+    }
+
+    fn add(&mut self, item: Item, anchor: usize, weight: usize) {
+        if anchor != 0 {
+            self.anchors.insert(anchor, (item, weight));
+        }
+        self.pending.push(item);
+    }
+
+    fn alias(&mut self, anchor: usize, at: usize) -> Result<(), Fault> {
+        let Some(&(item, weight)) = self.anchors.get(&anchor) else {
+            return Err(Fault::new(at, "this alias is inside the value that it names", "move it out"));
+        };
+        self.weight += weight;
+        let limit = ALIAS_ALLOWANCE + ALIAS_FACTOR * (self.items.len() + self.pending.len()).min(at / 4);
+        if self.weight > limit {
+            let message = format!("aliases make this file grow past its limit of {limit} values");
+            return Err(Fault::new(
+                at,
+                message,
+                "repeat tasks with `each`, and share settings through a group",
+            ));
+        }
+        self.pending.push(item);
+        Ok(())
+    }
+
+    fn begin(&mut self, kind: Kind, at: usize, anchor: usize) -> Result<(), Fault> {
+        if self.open.len() == DEEPEST {
+            return Err(Fault::too_deep(at));
+        }
+        self.open.push(Open {
+            kind,
+            at,
+            anchor,
+            first_pending: self.pending.len(),
+            weight_before: self.weight,
+        });
+        self.weight += 1;
+        Ok(())
+    }
+
+    fn end(&mut self) {
+        let Open { kind, at, anchor, first_pending, weight_before } =
+            self.open.pop().expect("the parser ends only what it began");
+        let from = self.items.len();
+        if kind == Kind::List || self.has_plain_keys(&self.pending[first_pending..]) {
+            self.items.extend_from_slice(&self.pending[first_pending..]);
+        } else {
+            self.merge_pairs(first_pending);
+        }
+        self.pending.truncate(first_pending);
+        let item = Item { kind, at: at as u32, from: from as u32, len: (self.items.len() - from) as u32 };
+        self.add(item, anchor, self.weight - weight_before);
+    }
+
+    /// The quick look that most mappings pass: a few keys, all different, and no merge.
+    fn has_plain_keys(&self, pairs: &[Item]) -> bool {
+        let key = |index: usize| pairs[index].text(&self.source.text, &self.rewritten);
+        let is_new = |index| (0..index).step_by(2).all(|earlier| key(earlier) != key(index));
+        pairs.len() <= 24
+            && (0..pairs.len()).step_by(2).all(|i| key(i).is_some_and(|k| k != "<<") && is_new(i))
+    }
+
+    /// Adds a mapping's own pairs, each key once, and then those of its merges that it does not override.
+    fn merge_pairs(&mut self, first_pending: usize) {
+        let Builder { source, rewritten, pending, items, problems, .. } = self;
+        let place = |item: &Item, len| Place::new(source, item.at as usize..item.at as usize + len);
+        let pairs = &pending[first_pending..];
+        let mut keys = FxHashSet::with_capacity_and_hasher(pairs.len() / 2, Default::default());
+        let mut merges = Vec::new();
+        for pair in pairs.chunks_exact(2) {
+            match pair[0].text(&source.text, rewritten) {
+                None => {
+                    let problem = place(&pair[0], 1).error("YAML reads this as a key, which must be text");
+                    problems.push(problem.hint("put text that starts with `[` or `{` in quotes"));
+                }
+                Some("<<") if pair[1].kind == Kind::List => merges.extend_from_slice(&items[pair[1].range()]),
+                Some("<<") => merges.push(pair[1]),
+                Some(key) if keys.insert(key) => items.extend_from_slice(pair),
+                Some(key) => {
+                    let earlier =
+                        pairs.iter().step_by(2).take(if problems.len() < 100 { usize::MAX } else { 0 });
+                    let first = earlier.into_iter().find(|k| k.text(&source.text, rewritten) == Some(key));
+                    let help =
+                        first.map(|k| format!("it is first given on line {}", source.line(k.at as usize).0));
+                    let len = if pair[0].from == pair[0].at { key.len() } else { 0 };
+                    problems.push(place(&pair[0], len).error(format!("`{key}` is given twice")).help(help));
+                }
+            }
+        }
+        for merge in merges {
+            if merge.kind != Kind::Mapping {
+                problems.push(place(&merge, 0).error("`<<` merges only mappings").hint("write `<<: *name`"));
+                continue;
+            }
+            for index in merge.range().step_by(2) {
+                if keys.insert(items[index].text(&source.text, rewritten).unwrap_or_default()) {
+                    items.extend_from_within(index..index + 2);
+                }
+            }
+        }
+    }
+}
