@@ -26,8 +26,8 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     cores: Option<u32>,
     /// Memory to offer, such as 64G [default: all]
-    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
-    memory: Option<u64>,
+    #[arg(long, value_name = "SIZE", value_parser = isotach_workflow::parse_memory_mib)]
+    memory: Option<u32>,
     /// GPUs to offer
     #[arg(long, value_name = "N", default_value_t = 0)]
     gpus: u32,
@@ -47,7 +47,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         name,
         pool: args.pool,
         cores: args.cores.unwrap_or(host.cores),
-        memory_mib: args.memory.unwrap_or(host.memory_mib),
+        memory_mib: args.memory.map_or(host.memory_mib, u64::from),
         gpus: args.gpus,
         cgroups: !args.no_cgroups,
         ..host
@@ -77,15 +77,4 @@ fn parse_name(name: &str) -> Result<String, &'static str> {
     } else {
         Err("a name starts with a letter or digit, and holds up to 253 of those, `-`, `_` and `.`")
     }
-}
-
-fn parse_memory(text: &str) -> Result<u64, &'static str> {
-    let text = text.to_ascii_uppercase();
-    let text = text.trim_end_matches(['I', 'B']);
-    [('M', 0), ('G', 10), ('T', 20)]
-        .into_iter()
-        .find_map(|(unit, shift)| {
-            Some(u64::from(text.strip_suffix(unit)?.trim().parse::<u32>().ok()?) << shift)
-        })
-        .ok_or("write it like 512M or 64G")
 }
