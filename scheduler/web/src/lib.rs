@@ -1,1 +1,3 @@
 //! Charts, and what the scheduler serves over HTTP.
+
+pub mod charts;
