@@ -1,1 +1,44 @@
 //! Every scheduling decision, with no IO and no clock.
+//!
+//! A driver feeds an [`Engine`] with [`Event`]s and [`Command`]s, calls [`Engine::decide`], and carries out
+//! the [`Effect`]s. When the engine wants a new [`Plan`], the driver calls [`plan`] on a [`Snapshot`], on any
+//! thread, and hands the result back as an event. The same inputs always give the same effects.
+
+mod attempt;
+mod booking;
+mod capacity;
+mod command;
+mod cycle;
+mod dispatch;
+mod effect;
+mod engine;
+mod event;
+mod explain;
+mod history;
+mod ids;
+mod job;
+mod plan;
+mod policy;
+mod pool;
+mod record;
+mod snapshot;
+
+pub use attempt::{Attempt, Owner};
+pub use booking::{Booked, Booking};
+pub use capacity::NodeSet;
+pub use command::{Command, Refusal, Reply};
+pub use cycle::{Cycle, CycleEnd, InputState, Phase, TaskRun, TaskState};
+pub use effect::{Admission, Claimant, Effect, Launch, Note, Sequel, StopReason, Work};
+pub use engine::{Engine, Settings, Start};
+pub use event::{Event, Held, NodeSpec, Outcome, Report, Sighting};
+pub use explain::{Cause, JobWaiting, Prospect, Unmet, Waiting};
+pub use history::{Samples, Subject};
+pub use ids::{AttemptId, CycleKey, InputKey, InputRef, JobId, NodeId, PoolId, TaskKey, TaskRef, WorkflowId};
+pub use job::{Eviction, Job, JobEnd, JobSpec, JobState};
+pub use plan::{Plan, Reserved, Sketch, Slot, Unplaced, plan, sketch};
+pub use policy::Policy;
+pub use pool::{Node, Presence};
+pub use record::{
+    AttemptRecord, CycleRecord, InputRecord, NodeRecord, OwnerName, Record, TaskRecord, WorkflowRecord,
+};
+pub use snapshot::Snapshot;

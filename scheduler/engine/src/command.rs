@@ -1,0 +1,77 @@
+//! What people ask of the engine, and how it answers.
+
+use std::sync::Arc;
+
+use isotach_workflow::{Amount, Request, Span, Time, Workflow};
+
+use crate::{Booking, CycleKey, JobId, JobSpec};
+
+#[derive(Debug)]
+pub enum Command {
+    /// Makes a workflow known. With `scheduled`, its cycles start by themselves. Cycles that have
+    /// opened keep the definition that they began with.
+    Load {
+        workflow: Arc<Workflow>,
+        scheduled: bool,
+    },
+    /// Opens a cycle now, whatever its time. If it is open already, its tasks that failed, and that
+    /// nothing tolerates, are tried again. A cycle that is in the store must be restored first.
+    StartCycle {
+        workflow: Arc<str>,
+        time: Time,
+        cold_start: bool,
+    },
+    Submit(JobSpec),
+    Cancel(JobId),
+    /// Gives a node no new work. What it runs is left to end.
+    Drain {
+        node: Arc<str>,
+        reason: String,
+    },
+    Resume {
+        node: Arc<str>,
+    },
+    /// Gives the word that a silent node runs nothing, so that its attempts may be tried elsewhere.
+    Fence {
+        node: Arc<str>,
+    },
+    Book(Booking),
+    Unbook {
+        name: Arc<str>,
+    },
+    /// Stops every attempt and launches no more. The stopped work runs again after a restart.
+    Halt,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reply {
+    Done,
+    Cycle(CycleKey),
+    Job(JobId),
+}
+
+/// Why a command changed nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("there is no workflow named `{0}`")]
+    UnknownWorkflow(Arc<str>),
+    #[error("there is no node named `{0}`")]
+    UnknownNode(Arc<str>),
+    #[error("there is no pool named `{0}`")]
+    UnknownPool(Arc<str>),
+    #[error("there is no booking named `{0}`")]
+    UnknownBooking(Arc<str>),
+    #[error("job {0} is neither waiting nor running")]
+    UnknownJob(JobId),
+    #[error("the job asks for {request}, which no part of the pool can give: it has {nodes} node(s), \
+             the largest with {} cores, {} MiB and {} GPUs", largest.cores, largest.memory_mib, largest.gpus)]
+    NeverFits { request: Request, nodes: u32, largest: Amount },
+    #[error("a time limit of {asked} is more than the {most} that this site allows")]
+    TooLong { asked: Span, most: Span },
+    #[error("node `{0}` is connected: stop its agent, or drain it, instead of fencing it")]
+    StillConnected(Arc<str>),
+    #[error("this booking and `{other}` together need more nodes than the pool has at {at}")]
+    BookingClash { other: Arc<str>, at: Time },
+    #[error("{0}")]
+    Invalid(String),
+}

@@ -1,0 +1,105 @@
+//! How long a cycle's tasks and inputs are expected to take.
+
+use isotach_workflow::{Graph, Span, TaskIx, TemplateIx};
+use rustc_hash::FxHashMap;
+
+use super::Cycle;
+use crate::Subject;
+use crate::history::{Estimate, History};
+
+/// By template.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Expected {
+    pub runtimes: Vec<Estimate>,
+    /// Only the events that have been seen.
+    events: FxHashMap<(TemplateIx, u16), Estimate>,
+    pub arrivals: Vec<Estimate>,
+}
+
+impl Expected {
+    /// Exactly as the file says. A task with no `runtime` takes no time.
+    pub fn declared(graph: &Graph) -> Expected {
+        Expected {
+            runtimes: graph
+                .templates
+                .iter()
+                .map(|own| Estimate::exactly(own.runtime.unwrap_or_default()))
+                .collect(),
+            events: FxHashMap::default(),
+            arrivals: vec![Estimate::exactly(Span::ZERO); graph.input_templates.len()],
+        }
+    }
+
+    pub fn learned(cycle: &Cycle, history: &mut History) -> Expected {
+        let (graph, hour) = (&cycle.graph, cycle.key.time.hour());
+        let mut expected = Expected::default();
+        for (index, template) in (0..).map(TemplateIx).zip(&graph.templates) {
+            let runtime = cycle.learned_runtime(index, history);
+            expected.runtimes.push(runtime);
+            for event in 0..template.events.len() as u16 {
+                let estimate =
+                    history.estimate(&cycle.event_subject(index, event), hour, Estimate::of_event(runtime));
+                if estimate.founded {
+                    expected.events.insert((index, event), estimate);
+                }
+            }
+        }
+        for (index, template) in graph.input_templates.iter().enumerate() {
+            let prior = Estimate::of_arrival(
+                graph.inputs.get(template.inputs.start as usize).and_then(|first| first.expected),
+            );
+            expected.arrivals.push(history.estimate(&cycle.arrival_subject(index), hour, prior));
+        }
+        expected
+    }
+
+    pub fn differs_from(&self, other: &Expected) -> bool {
+        let differ =
+            |own: &[Estimate], theirs: &[Estimate]| own.iter().zip(theirs).any(|(a, b)| a.differs_from(*b));
+        differ(&self.runtimes, &other.runtimes)
+            || differ(&self.arrivals, &other.arrivals)
+            || self.events.len() != other.events.len()
+    }
+}
+
+impl Cycle {
+    #[inline]
+    pub(crate) fn runtime(&self, task: TaskIx) -> Estimate {
+        self.expected.runtimes[self.graph[task].template.index()]
+    }
+
+    /// How long after the task's start the event is set.
+    pub(crate) fn event_time(&self, task: TaskIx, event: u16) -> Estimate {
+        let seen = self.expected.events.get(&(self.graph[task].template, event));
+        seen.copied().unwrap_or_else(|| Estimate::of_event(self.runtime(task)))
+    }
+
+    pub(crate) fn learned_runtime(&self, template: TemplateIx, history: &mut History) -> Estimate {
+        history.estimate(
+            &self.runtime_subject(template),
+            self.key.time.hour(),
+            Estimate::of_runtime(&self.graph[template]),
+        )
+    }
+
+    pub(crate) fn runtime_subject(&self, template: TemplateIx) -> Subject {
+        let template = &self.graph[template];
+        Subject::Runtime {
+            workflow: self.workflow.name.clone(),
+            task: template.name.clone(),
+            declared: template.runtime,
+        }
+    }
+
+    pub(crate) fn event_subject(&self, template: TemplateIx, event: u16) -> Subject {
+        let template = &self.graph[template];
+        let (task, event) = (template.name.clone(), template.events[usize::from(event)].clone());
+        Subject::Event { workflow: self.workflow.name.clone(), task, event, declared: template.runtime }
+    }
+
+    pub(crate) fn arrival_subject(&self, template: usize) -> Subject {
+        let template = &self.graph.input_templates[template];
+        let declared = self.graph.inputs.get(template.inputs.start as usize).and_then(|first| first.expected);
+        Subject::Arrival { workflow: self.workflow.name.clone(), input: template.name.clone(), declared }
+    }
+}

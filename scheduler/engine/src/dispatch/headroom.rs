@@ -1,0 +1,163 @@
+//! How much of a pool jobs may have over time, and where a job that fits may go.
+
+use isotach_workflow::{Span, Time};
+
+use super::Pass;
+use crate::capacity::{Load, Rise, Timeline};
+use crate::pool::{Queued, Standing, Tenant};
+use crate::{Admission, Engine, JobId, JobState, JobWaiting, NodeSet, PoolId};
+
+pub(super) struct Headroom {
+    now: Time,
+    capacity: Load,
+    used: Timeline,
+    rise: Rise,
+}
+
+impl Headroom {
+    /// What is left beside `reserved` and the chosen tenants.
+    pub fn new(
+        engine: &Engine,
+        pool: PoolId,
+        now: Time,
+        reserved: &Timeline,
+        chosen: impl Fn(&Tenant) -> bool,
+    ) -> Headroom {
+        let pool = &engine.pools[pool.index()];
+        let used = reserved.with_ending(&pool.tenancies(now, chosen));
+        Headroom { now, capacity: pool.occupancy.sizes().usable_load(), rise: used.rise(now), used }
+    }
+
+    /// Until when there is room for this much more, from now on.
+    #[inline]
+    pub fn lasts_until(&self, load: Load) -> Time {
+        self.rise.first_above(load.ceiling(self.capacity))
+    }
+
+    #[inline]
+    pub fn admits(&self, load: Load, length: Span) -> bool {
+        self.lasts_until(load) >= self.now + length
+    }
+
+    pub fn has_room(&self, from: Time, to: Time, load: Load) -> bool {
+        self.used.first_above(from, to, load.ceiling(self.capacity)).is_none()
+    }
+
+    pub fn earliest(&self, from: Time, length: Span, load: Load) -> Option<Time> {
+        self.used.earliest_fit(from, length, load.ceiling(self.capacity))
+    }
+
+    pub fn take(&mut self, from: Time, length: Span, load: Load) {
+        self.used.add(from, from + length, load);
+        self.rise = self.used.rise(self.now);
+    }
+}
+
+impl Pass<'_> {
+    pub(super) fn reserved(&self) -> &Timeline {
+        &self.engine.plan.pools[self.pool.index()].reserved
+    }
+
+    /// The least that the job would take, wherever it went. `None` if it could never run.
+    #[inline]
+    pub(super) fn least_load(&self, job: &Queued) -> Option<Load> {
+        let load = self.state().occupancy.sizes().load_of(job.request)?;
+        Some(if job.request.whole { load } else { Load { nodes: 0, ..load } })
+    }
+
+    /// The nodes that a job must keep off if it is to stay for its whole length.
+    pub(super) fn off_limits(&self, job: &Queued) -> NodeSet {
+        let mut avoid = self.engine.booked_within(self.pool, job.length);
+        let sizes = self.state().occupancy.sizes();
+        for (each, needed) in &self.engine.plan.pools[self.pool.index()].special {
+            let count = needed.peak(self.now, self.now + job.length).node_count();
+            avoid.add(&sizes.nodes_suiting(*each).intersection(sizes.usable()).highest(count));
+        }
+        avoid
+    }
+
+    /// Free nodes on which the job can stay for its whole length, booked into `headroom`.
+    pub(super) fn place_securely(&self, job: &Queued, headroom: &mut Headroom) -> Option<NodeSet> {
+        let mut avoid = self.off_limits(job);
+        let (pool, end) = (self.state(), self.now + job.length);
+        let mut nodes = self.find(job.request, &avoid)?;
+        if !job.request.whole {
+            // A share keeps its node from being whole, from when the node's other secure jobs have ended.
+            let secure = || pool.tenants.iter().filter(|(_, tenant)| tenant.standing == Standing::Secure);
+            let mut spoiled = |nodes: &NodeSet| {
+                let mut trial = headroom.used.clone();
+                for node in nodes.iter() {
+                    let sharing = secure().rev().find(|(_, tenant)| tenant.nodes.contains(node));
+                    let from = sharing.map_or(self.now, |(&(until, _), _)| until.max(self.now));
+                    let ceiling = Load::bare_nodes(1).ceiling(headroom.capacity);
+                    if from < end && trial.first_above(from, end, ceiling).is_some() {
+                        return false;
+                    }
+                    trial.add(from, end, Load::bare_nodes(1));
+                }
+                headroom.used = trial;
+                true
+            };
+            if !spoiled(&nodes) {
+                let mut whole_soon = pool.occupancy.sizes().usable().clone();
+                secure()
+                    .filter(|((until, _), _)| *until >= end)
+                    .for_each(|(_, tenant)| whole_soon.subtract(&tenant.nodes));
+                avoid.add(&whole_soon);
+                nodes = self.find(job.request, &avoid)?;
+            }
+        }
+        let load = pool.load_on(&nodes, job.request);
+        if !headroom.has_room(self.now, end, load) {
+            return None;
+        }
+        headroom.take(self.now, job.length, load);
+        Some(nodes)
+    }
+
+    pub(super) fn start_job(
+        &mut self,
+        id: JobId,
+        job: &Queued,
+        nodes: NodeSet,
+        standing: Standing,
+        is_first: bool,
+    ) {
+        let admission = match standing {
+            Standing::OnLoan => Admission::Loan,
+            _ if is_first && self.reserved().peak(self.now, Time::NEVER) == Load::ZERO => Admission::InTurn,
+            _ => Admission::Backfill,
+        };
+        self.note_taken(&nodes, job.request);
+        self.engine.start_job(id, self.pool, nodes, admission, standing);
+    }
+}
+
+impl Engine {
+    /// `None` unless the job is waiting.
+    pub fn job_waits_for(&self, now: Time, id: JobId) -> Option<JobWaiting> {
+        let spec = &self.job(id).filter(|job| job.state == JobState::Waiting)?.spec;
+        if self.is_recovering() {
+            return Some(JobWaiting::Recovering);
+        }
+        if let Some(name) = spec.booking.clone() {
+            return Some(JobWaiting::ForBooking { name });
+        }
+        let (index, pool) = self.pools.iter().enumerate().find(|(_, pool)| pool.queue.contains_key(&id))?;
+        let sizes = pool.occupancy.sizes();
+        let Some(load) = sizes.load_of(spec.request).filter(|load| load.within(sizes.usable_load())) else {
+            return Some(JobWaiting::NoNodes);
+        };
+        let planned = self.plan.pools.get(index);
+        let Some(planned) =
+            planned.filter(|_| pool.occupancy.find(spec.request, &NodeSet::default(), None).is_some())
+        else {
+            return Some(JobWaiting::ForCapacity);
+        };
+        let headroom = Headroom::new(self, PoolId(index as u16), now, &planned.reserved, |_| true);
+        Some(match headroom.lasts_until(load) {
+            from if from < now + pool.queue[&id].length => JobWaiting::ForReservation { from },
+            _ => JobWaiting::ForTurn,
+        })
+    }
+}

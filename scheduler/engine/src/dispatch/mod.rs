@@ -1,0 +1,61 @@
+//! One pass over a pool: start what can start, and clear room for what must.
+//!
+//! The plan says in what order and what to keep free. Whether something fits is always judged by present facts.
+
+mod bookings;
+mod easy;
+mod headroom;
+mod packing;
+mod room;
+mod tasks;
+
+use isotach_workflow::Time;
+
+use room::Room;
+
+use crate::policy::Queueing;
+use crate::pool::Pool;
+use crate::{Engine, PoolId};
+
+struct Pass<'a> {
+    engine: &'a mut Engine,
+    pool: PoolId,
+    now: Time,
+    room: Room,
+}
+
+/// Returns whether the pass changed which tasks are ready, so that another is due. Jobs wait for that one.
+pub(crate) fn pass(engine: &mut Engine, pool: PoolId, with_jobs: bool) -> bool {
+    let now = engine.now;
+    if !with_jobs && engine.pools[pool.index()].ready.is_empty() {
+        return false;
+    }
+    let room = Room::new(&mut engine.pools[pool.index()], now);
+    let mut pass = Pass { engine, pool, now, room };
+    pass.clear_for_bookings();
+    let tasks = pass.start_tasks();
+    if tasks.changed || !with_jobs {
+        return tasks.changed;
+    }
+    pass.state_mut().stirred = false;
+    pass.give_notice();
+    pass.start_booked_jobs();
+    if !tasks.blocked && pass.engine.planning.covers_all(&pass.engine.plan) {
+        match pass.engine.settings.policy.queueing {
+            Queueing::Strict => pass.start_in_order(None),
+            Queueing::Easy { borrowers } => pass.start_in_order(Some(borrowers)),
+            Queueing::Packing(packing) => pass.pack(packing),
+        }
+    }
+    false
+}
+
+impl Pass<'_> {
+    fn state(&self) -> &Pool {
+        &self.engine.pools[self.pool.index()]
+    }
+
+    fn state_mut(&mut self) -> &mut Pool {
+        &mut self.engine.pools[self.pool.index()]
+    }
+}

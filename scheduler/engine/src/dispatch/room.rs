@@ -1,0 +1,191 @@
+//! Making room: what will be free once departing work has gone, who has a claim on it, and whom to evict.
+
+use isotach_workflow::{Request, Span, Time};
+use rustc_hash::FxHashSet;
+
+use super::Pass;
+use crate::capacity::Occupancy;
+use crate::policy::Victims;
+use crate::pool::{Pool, Standing, Tenant};
+use crate::{AttemptId, Claimant, Eviction, NodeSet};
+
+/// Claims are not kept between passes. Each pass makes them again, in order, and finds the nodes that
+/// earlier passes began to clear.
+pub(super) struct Room {
+    /// The pool with departures gone and claims taken. `None` while that is the pool as it stands.
+    soon: Option<Occupancy>,
+    /// Tenants that are counted as gone but have not been told yet.
+    doomed: FxHashSet<AttemptId>,
+}
+
+/// A need for nodes that are not free.
+pub(super) struct Claim<'a> {
+    pub request: Request,
+    pub avoid: &'a NodeSet,
+    /// When the nodes are to be clear.
+    pub at: Time,
+    /// If not, jobs that stop at once are left to run until it is.
+    pub is_ready: bool,
+    /// How much later than that would still do no harm.
+    pub slack: Span,
+    /// Which jobs it may evict.
+    pub outranks: &'a dyn Fn(&Tenant) -> bool,
+}
+
+/// A tenant that would be gone in time, and what that costs in node-seconds.
+#[derive(Clone, Copy)]
+struct Candidate {
+    key: (Time, AttemptId),
+    cost: f64,
+    size: f64,
+    ends_by_itself: bool,
+}
+
+impl Room {
+    pub fn new(pool: &mut Pool, now: Time) -> Room {
+        pool.wake = pool.vacating.values().map(|&(gone_by, ..)| gone_by).filter(|&by| by > now).min();
+        let mut soon = None;
+        for (_, nodes, request) in pool.vacating.values().filter(|&&(gone_by, ..)| gone_by > now) {
+            soon.get_or_insert_with(|| pool.occupancy.clone()).release(nodes, *request);
+        }
+        Room { soon, doomed: FxHashSet::default() }
+    }
+}
+
+impl Pass<'_> {
+    /// Nodes that are free now and that no claim needs.
+    pub(super) fn find(&self, request: Request, avoid: &NodeSet) -> Option<NodeSet> {
+        self.state().occupancy.find(request, avoid, self.room.soon.as_ref())
+    }
+
+    /// To go with every launch.
+    pub(super) fn note_taken(&mut self, nodes: &NodeSet, request: Request) {
+        if let Some(soon) = &mut self.room.soon {
+            soon.take(nodes, request);
+        }
+    }
+
+    /// Secures nodes for a claim, giving notice to the jobs whose grace must begin now. Returns whether
+    /// that is possible; if not, it changes nothing.
+    pub(super) fn make_room(&mut self, claim: &Claim, claimant: impl Fn(&Self) -> Claimant) -> bool {
+        let pool = &self.engine.pools[self.pool.index()];
+        let mut soon = self.room.soon.take().unwrap_or_else(|| pool.occupancy.clone());
+        let fits = |soon: &Occupancy| soon.find(claim.request, claim.avoid, None).is_some();
+        let victims =
+            if fits(&soon) { Some(Vec::new()) } else { self.choose_victims(claim, &mut soon, fits) };
+        let nodes =
+            victims.as_ref().and_then(|_| soon.find_preferring(claim.request, claim.avoid, &pool.occupancy));
+        nodes.iter().for_each(|nodes| soon.take(nodes, claim.request));
+        self.room.soon = Some(soon);
+
+        for victim in victims.into_iter().flatten() {
+            let (_, attempt) = victim.key;
+            let grace = self.state().tenants[&victim.key].grace;
+            self.room.doomed.insert(attempt);
+            if victim.ends_by_itself {
+                let overdue = victim.key.0.max(self.now) + Span::SECOND;
+                self.state_mut().wake_at(overdue);
+            } else if claim.at - grace > self.now {
+                self.state_mut().wake_at(claim.at - grace);
+            } else if claim.is_ready || grace > Span::ZERO {
+                let claimant = claimant(self);
+                self.engine.evict(attempt, claimant);
+            }
+        }
+        nodes.is_some()
+    }
+
+    /// Takes the cheapest for what they free until the claim fits, then spares those that it can after all.
+    /// They are left released in `soon`.
+    fn choose_victims(
+        &self,
+        claim: &Claim,
+        soon: &mut Occupancy,
+        fits: impl Fn(&Occupancy) -> bool,
+    ) -> Option<Vec<Candidate>> {
+        let tenants = &self.state().tenants;
+        let mut candidates: Vec<Candidate> =
+            tenants.iter().filter_map(|(&key, tenant)| self.candidate(claim, key, tenant)).collect();
+        let least_loss = self.engine.settings.policy.victims == Victims::LeastLoss;
+        let shortfall =
+            |soon: &Occupancy| f64::from(claim.request.nodes.saturating_sub(soon.idle_count()).max(1));
+        if claim.request.whole && candidates.iter().map(|own| own.size.ceil()).sum::<f64>() < shortfall(soon)
+        {
+            return None;
+        }
+        let mut chosen: Vec<Candidate> = Vec::new();
+        let mut sorted_for = f64::INFINITY;
+        while !fits(soon) {
+            let short = shortfall(soon);
+            if short * 2.0 <= sorted_for {
+                let worth =
+                    |own: &Candidate| if least_loss { own.cost / own.size.min(short) } else { own.cost };
+                candidates.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
+                sorted_for = short;
+            }
+            let Some(next) = candidates.pop() else {
+                chosen.iter().for_each(|own| soon.take(&tenants[&own.key].nodes, tenants[&own.key].request));
+                return None;
+            };
+            soon.release(&tenants[&next.key].nodes, tenants[&next.key].request);
+            chosen.push(next);
+        }
+        chosen.sort_by(|a, b| b.cost.total_cmp(&a.cost));
+        chosen.retain(|own| {
+            let tenant = &tenants[&own.key];
+            soon.take(&tenant.nodes, tenant.request);
+            let needed = !fits(soon);
+            if needed {
+                soon.release(&tenant.nodes, tenant.request);
+            }
+            needed
+        });
+        Some(chosen)
+    }
+
+    fn candidate(&self, claim: &Claim, key: (Time, AttemptId), tenant: &Tenant) -> Option<Candidate> {
+        let settings = &self.engine.settings;
+        let present = matches!(tenant.standing, Standing::Secure | Standing::OnLoan)
+            && !self.room.doomed.contains(&key.1);
+        if !present || settings.policy.victims == Victims::None {
+            return None;
+        }
+        let size = match tenant.request.whole {
+            true => f64::from(tenant.request.nodes),
+            false => {
+                tenant.load.cores as f64 / f64::from(self.state().occupancy.sizes().largest().cores.max(1))
+            }
+        };
+        let (ran, wait) = (self.now - tenant.started, key.0 - claim.at);
+        let evictable = tenant.is_evictable() && (claim.outranks)(tenant);
+        if let Victims::Youngest { first } = settings.policy.victims {
+            let later = if first.is_none_or(|kind| kind == tenant.eviction) { 0.0 } else { 1e12 };
+            return evictable.then(|| Candidate {
+                key,
+                cost: ran.as_secs_f64() + later,
+                size,
+                ends_by_itself: false,
+            });
+        }
+        let lost = match (tenant.eviction, tenant.standing) {
+            (Eviction::Checkpoint, _) => tenant.grace + settings.restart_cost,
+            // A gamble may well have been lost anyway.
+            (_, Standing::OnLoan) => (ran + tenant.grace) / 3,
+            _ => ran + tenant.grace,
+        };
+        let delay = self.now + tenant.grace - claim.at.max(self.now);
+        let worth_waiting =
+            wait <= Span::ZERO || wait <= (lost / 10).max(delay) && wait * 2 <= claim.slack.max(delay * 2);
+        if worth_waiting && key.0 >= self.now {
+            return Some(Candidate { key, cost: 0.0, size, ends_by_itself: true });
+        }
+        // A grace that the claim cannot afford outweighs any loss of research.
+        let harm = (delay - claim.slack.max(Span::ZERO)).max(Span::ZERO).as_secs_f64() * 1e3;
+        evictable.then(|| Candidate {
+            key,
+            cost: (lost.as_secs_f64() + harm) * size,
+            size,
+            ends_by_itself: false,
+        })
+    }
+}

@@ -1,0 +1,155 @@
+//! Starting ready tasks, and clearing nodes for those that are about to be ready.
+
+use std::ops::Bound;
+
+use isotach_workflow::{Request, Span, Time};
+
+use super::Pass;
+use super::room::Claim;
+use crate::plan::{Rank, Upcoming};
+use crate::{Claimant, TaskKey, TaskState};
+
+/// A pass gives up after this many ready tasks that it could do nothing for.
+const PATIENCE: u32 = 128;
+
+#[derive(Default)]
+pub(super) struct Tasks {
+    /// Some task started, or stood aside for a limit.
+    pub changed: bool,
+    /// Some ready task has no nodes in prospect, so jobs must not take more.
+    pub blocked: bool,
+}
+
+enum Step {
+    Started,
+    /// It has left the list.
+    SetAside,
+    RoomComing,
+    Held,
+    Blocked,
+}
+
+impl Pass<'_> {
+    pub(super) fn start_tasks(&mut self) -> Tasks {
+        let mut tasks = Tasks::default();
+        let (mut after, mut passed_over) = (Bound::Unbounded, 0);
+        // A task may pass a blocked one only where the plan has it go first, or wide tasks would starve.
+        let mut blocked_until = None;
+        while let Some(&entry) = self.state().ready.range((after, Bound::Unbounded)).next() {
+            after = Bound::Excluded(entry);
+            match self.try_task(entry, blocked_until) {
+                Step::Started | Step::SetAside => {
+                    self.state_mut().ready.remove(&entry);
+                    tasks.changed = true;
+                }
+                Step::RoomComing => {}
+                Step::Held => passed_over += 1,
+                Step::Blocked => {
+                    passed_over += 1;
+                    let fits_if_alone = self.fits_usable(entry.1);
+                    tasks.blocked |= fits_if_alone;
+                    if fits_if_alone && blocked_until.is_none() {
+                        blocked_until =
+                            Some(self.engine.plan.task(entry.1).map_or(self.now, |slot| slot.start));
+                    }
+                    if self.state().occupancy.is_full() && self.state().tenants.is_empty() {
+                        break;
+                    }
+                }
+            }
+            if passed_over == PATIENCE {
+                break;
+            }
+        }
+        tasks
+    }
+
+    fn try_task(&mut self, (rank, key): (Rank, TaskKey), blocked_until: Option<Time>) -> Step {
+        let engine = &mut *self.engine;
+        let Some(cycle) = engine.cycles.get(&key.cycle).filter(|cycle| cycle.is_ready(key.task)) else {
+            return Step::SetAside;
+        };
+        let (request, runtime) = (cycle.graph.template(key.task).request, cycle.runtime(key.task));
+        let pool = &mut engine.pools[self.pool.index()];
+        if pool.occupancy.sizes().load_of(request).is_none() {
+            pool.oversized.push(key);
+            return Step::SetAside;
+        }
+        if engine.limits.park_if_full(cycle, rank, key) {
+            return Step::SetAside;
+        }
+        let goes_first = |until: Time| engine.plan.task(key).is_some_and(|slot| slot.start < until);
+        let protects = engine.plan.protected_from(cycle, key, self.now, |key| engine.cycle(key)).is_some();
+        if protects || !blocked_until.is_none_or(goes_first) {
+            return Step::Held;
+        }
+        let avoid = self.engine.booked_within(self.pool, runtime.late);
+        if let Some(nodes) = self.find(request, &avoid) {
+            self.note_taken(&nodes, request);
+            self.engine.start_task(key, self.pool, nodes);
+            return Step::Started;
+        }
+        if self.state().tenants.is_empty() && self.state().vacating.is_empty() {
+            return Step::Blocked;
+        }
+        let claim = Claim {
+            request,
+            avoid: &avoid,
+            at: self.now,
+            is_ready: true,
+            slack: self.slack(key, self.now),
+            outranks: &|_| true,
+        };
+        if self.make_room(&claim, |pass| pass.claimant(key)) { Step::RoomComing } else { Step::Blocked }
+    }
+
+    /// Times each notice so that its grace ends as the task becomes ready.
+    pub(super) fn give_notice(&mut self) {
+        let plan = self.engine.plan.clone();
+        let (Some(grace), Some(planned)) = (self.state().longest_grace(), plan.pools.get(self.pool.index()))
+        else {
+            return;
+        };
+        for upcoming in &planned.upcoming {
+            if upcoming.ready_from > self.now + grace {
+                return self.state_mut().wake_at(upcoming.ready_from - grace);
+            }
+            let at = upcoming.ready_from.max(self.now + upcoming.lead);
+            let Some((request, length)) = self.still_needed(upcoming).filter(|_| at <= self.now + grace)
+            else {
+                continue;
+            };
+            let avoid = self.engine.booked_within(self.pool, at - self.now + length);
+            let claim =
+                Claim { request, avoid: &avoid, at, is_ready: false, slack: Span::HOUR, outranks: &|_| true };
+            self.make_room(&claim, |pass| pass.claimant(upcoming.task));
+        }
+    }
+
+    fn still_needed(&self, upcoming: &Upcoming) -> Option<(Request, Span)> {
+        let key = upcoming.task;
+        let cycle =
+            self.engine.cycle(key.cycle).filter(|cycle| self.engine.plan.rank(cycle, key).is_some())?;
+        let request = cycle.graph.template(key.task).request;
+        let inherits = upcoming.heir_of.is_some_and(|donor| !cycle.task(donor).state.is_final());
+        let nodes = if inherits { upcoming.extra_nodes } else { request.nodes };
+        let waits = matches!(cycle.task(key.task).state, TaskState::Waiting | TaskState::BackOff);
+        (waits && nodes > 0).then(|| (Request { nodes, ..request }, cycle.runtime(key.task).late))
+    }
+
+    /// Whether the nodes that are up could hold the task, were they empty.
+    fn fits_usable(&self, key: TaskKey) -> bool {
+        let request = self.engine.cycles[&key.cycle].graph.template(key.task).request;
+        let sizes = self.state().occupancy.sizes();
+        let suitable = sizes.nodes_suiting(request.each).intersection(sizes.usable());
+        suitable.without(&self.engine.booked_within(self.pool, Span::ZERO)).len() >= request.nodes
+    }
+
+    fn slack(&self, key: TaskKey, at: Time) -> Span {
+        self.engine.plan.urgency(key).latest_safe_start().map_or(Span::HOUR, |latest| latest - at)
+    }
+
+    fn claimant(&self, key: TaskKey) -> Claimant {
+        Claimant::Task(self.engine.cycles[&key.cycle].task_ref(key.task))
+    }
+}

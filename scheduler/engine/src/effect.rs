@@ -1,0 +1,176 @@
+//! What the engine asks its driver to do.
+
+use std::sync::Arc;
+
+use isotach_workflow::{Request, Span, Time, Workflow};
+
+use crate::{
+    AttemptId, AttemptRecord, CycleEnd, CycleKey, InputKey, InputRef, JobEnd, JobId, JobSpec, NodeId,
+    NodeSet, Outcome, Record, TaskRef,
+};
+
+/// A driver writes all the `Save`s of one [`decide`](crate::Engine::decide) together, before it acts on
+/// any other effect of that call.
+#[derive(Debug)]
+pub enum Effect {
+    /// Replaces the stored record with the same key. If [`Record::must_sync`], the write has to be
+    /// synced before the other effects of the call are acted on.
+    Save(Record),
+    Launch(Launch),
+    /// Signal the attempt, and kill it after `grace`.
+    Stop {
+        node: NodeId,
+        attempt: AttemptId,
+        grace: Span,
+        why: StopReason,
+    },
+    /// Once every `Save` so far is synced, tell the node that it may drop this attempt's outcome.
+    Forget {
+        node: NodeId,
+        attempt: AttemptId,
+    },
+    Watch {
+        input: InputRef,
+        workflow: Arc<Workflow>,
+    },
+    /// The cut-off has come: make one complete look, and answer `Arrived` or `Absent`.
+    LastLook(InputKey),
+    Unwatch(InputKey),
+    /// Read a past cycle from the store, and answer with [`Event::Recalled`](crate::Event::Recalled).
+    Recall {
+        cycle: CycleKey,
+        workflow: Arc<str>,
+    },
+    /// Something for people to know.
+    Note(Note),
+}
+
+#[derive(Debug)]
+pub struct Launch {
+    pub attempt: AttemptId,
+    /// The attempt is sent to the first of these.
+    pub nodes: NodeSet,
+    pub request: Request,
+    pub time_limit: Option<Span>,
+    pub grace: Span,
+    /// Counts every launch of this task or job, from 1.
+    pub try_number: u32,
+    pub work: Work,
+    /// To be sent with the launch and handed back in [`Held`](crate::Held). `None` unless the engine
+    /// keeps records.
+    pub ticket: Option<AttemptRecord>,
+}
+
+#[derive(Debug)]
+pub enum Work {
+    Task {
+        task: TaskRef,
+        workflow: Arc<Workflow>,
+        /// The cycle's inputs that were cut off.
+        missing_inputs: Vec<String>,
+    },
+    Job {
+        id: JobId,
+        spec: Arc<JobSpec>,
+        /// How often it has been evicted or lost.
+        restarts: u32,
+        admission: Admission,
+    },
+}
+
+/// On what terms a job starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    /// Nothing is reserved in its pool before its time limit, and no earlier job waits.
+    InTurn,
+    /// It fits around the reservations and the jobs ahead of it.
+    Backfill,
+    /// It may still be running when its nodes are needed, and will then be evicted.
+    Loan,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    Evicted,
+    Cancelled,
+    Halted,
+    /// Another attempt has taken its place, or its work no longer exists.
+    Replaced,
+}
+
+/// Whom an eviction makes room for.
+#[derive(Clone, Debug)]
+pub enum Claimant {
+    Task(TaskRef),
+    Job(JobId),
+    Booking(Arc<str>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Note {
+    CycleOpened {
+        workflow: Arc<str>,
+        cycle: CycleKey,
+        cold_start: bool,
+    },
+    CycleEnded {
+        workflow: Arc<str>,
+        cycle: CycleKey,
+        end: CycleEnd,
+    },
+    /// Nothing in the cycle can move until an operator acts.
+    CycleStalled {
+        workflow: Arc<str>,
+        cycle: CycleKey,
+    },
+    /// Cycles from `first` to `last` were passed over, by the workflow's policy for missed cycles or expiry.
+    CyclesMissed {
+        workflow: Arc<str>,
+        first: Time,
+        last: Time,
+    },
+    InputArrived {
+        input: InputRef,
+        at: Time,
+    },
+    InputCutOff {
+        input: InputRef,
+        reason: String,
+    },
+    TaskEnded {
+        task: TaskRef,
+        attempt: AttemptId,
+        at: Time,
+        outcome: Outcome,
+        sequel: Sequel,
+    },
+    TaskSkipped {
+        task: TaskRef,
+    },
+    /// `end` is `None` if the job waits again.
+    JobEnded {
+        job: JobId,
+        attempt: Option<AttemptId>,
+        outcome: Option<Outcome>,
+        end: Option<JobEnd>,
+    },
+    Evicting {
+        job: JobId,
+        attempt: AttemptId,
+        claimant: Claimant,
+    },
+}
+
+/// What follows from the end of a task's attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sequel {
+    Succeeded,
+    Retry {
+        at: Time,
+    },
+    /// It has failed for good, and the cycle carries on degraded.
+    Tolerated,
+    /// It has failed for good, and holds the cycle open.
+    Failed,
+}

@@ -1,0 +1,223 @@
+//! Attempts, from dispatch until their nodes are free. What an outcome means is for tasks and jobs to say.
+
+use isotach_workflow::{Request, Span, Time};
+
+use super::Engine;
+use crate::pool::Standing;
+use crate::{
+    Attempt, AttemptId, AttemptRecord, Effect, Launch, NodeId, NodeSet, Outcome, Owner, OwnerName, PoolId,
+    Record, Report, StopReason, Work,
+};
+
+/// How often work may be lost with a node before that counts as its own failure.
+pub(super) const LOSSES_FORGIVEN: u32 = 10;
+/// An attempt that is still there this long after its grace is no longer counted on to go.
+const KILL_TIME: Span = Span::from_secs(10);
+
+/// An attempt that is about to be made.
+pub(super) struct Dispatch {
+    pub owner: Owner,
+    pub try_number: u32,
+    pub pool: PoolId,
+    pub nodes: NodeSet,
+    pub request: Request,
+    pub time_limit: Option<Span>,
+    pub grace: Span,
+    pub work: Work,
+}
+
+impl Engine {
+    pub(super) fn launch(&mut self, dispatch: Dispatch) -> &Attempt {
+        let Dispatch { owner, try_number, pool, nodes, request, time_limit, grace, work } = dispatch;
+        let id = self.next_attempt;
+        self.next_attempt.serial += 1;
+        let attempt = Attempt {
+            id,
+            owner,
+            try_number,
+            pool,
+            head: nodes.first().expect("a request is for at least one node"),
+            nodes: nodes.clone(),
+            request,
+            started: self.now,
+            must_end: time_limit.map(|limit| self.now + limit + grace),
+            stop: None,
+            ended: None,
+            grace,
+            began: None,
+        };
+        let ticket = self.settings.keeps_records.then(|| self.attempt_record(&attempt, false));
+        self.effects.extend(ticket.clone().map(|ticket| Effect::Save(Record::Attempt(ticket))));
+        self.effects.push(Effect::Launch(Launch {
+            attempt: id,
+            nodes,
+            request,
+            time_limit,
+            grace,
+            try_number,
+            work,
+            ticket,
+        }));
+        self.insert_attempt(attempt)
+    }
+
+    pub(super) fn insert_attempt(&mut self, attempt: Attempt) -> &Attempt {
+        self.pools[attempt.pool.index()].occupancy.take(&attempt.nodes, attempt.request);
+        if let Owner::Task(task) = attempt.owner {
+            self.limits.take(&self.cycles[&task.cycle], task.task);
+            self.cycle_mut(task.cycle).attempts += 1;
+        }
+        self.attempts.entry(attempt.id).or_insert(attempt)
+    }
+
+    pub(super) fn reported(&mut self, node: NodeId, id: AttemptId, report: Report) {
+        let Some(attempt) = self.attempts.get_mut(&id).filter(|attempt| attempt.head == node) else {
+            // The outcome is in the store already, so only the word to forget it can have been lost.
+            if matches!(report, Report::Ended { cleared: true, .. } | Report::Cleared)
+                && !self.attempts.contains_key(&id)
+            {
+                self.forget(node, id);
+            }
+            return;
+        };
+        let running_task = match attempt.owner {
+            Owner::Task(task) if attempt.ended.is_none() => Some(task),
+            _ => None,
+        };
+        match (report, running_task) {
+            (Report::Started { at }, _) => attempt.began = Some(at),
+            (Report::Event { name }, Some(task)) => self.task_event(task, &name),
+            (Report::Meter { name, value }, Some(task)) => self.task_meter(task, &name, value),
+            (Report::Event { .. } | Report::Meter { .. }, None) => {}
+            (Report::Ended { at, outcome, cleared }, _) => self.attempt_ended(id, at, outcome, cleared),
+            (Report::Cleared, _) if attempt.ended.is_some() => self.clear(id),
+            (Report::Cleared, _) => {}
+        }
+    }
+
+    pub(super) fn attempt_ended(&mut self, id: AttemptId, at: Time, outcome: Outcome, cleared: bool) {
+        let now = self.now;
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        if attempt.ended.is_none() {
+            // A node's clock may be wrong, but is right about how long something took.
+            let ran = (at - attempt.began.unwrap_or(attempt.started)).max(Span::ZERO);
+            let at =
+                if (attempt.started..=now).contains(&at) { at } else { (attempt.started + ran).min(now) };
+            attempt.ended = Some((at, outcome.clone()));
+            match attempt.owner {
+                Owner::Task(task) => self.task_ended(task, id, at, ran, outcome),
+                Owner::Job(job) => self.job_ended(job, id, at, outcome),
+                Owner::Unknown(_) => {}
+            }
+            if !cleared {
+                self.expect_to_vacate(id);
+            }
+        }
+        if cleared {
+            self.clear(id);
+        }
+    }
+
+    pub(crate) fn stop(&mut self, id: AttemptId, why: StopReason) {
+        let now = self.now;
+        let Some(attempt) = self.attempts.get_mut(&id).filter(|attempt| attempt.ended.is_none()) else {
+            return;
+        };
+        let since = attempt.stop.map_or(now, |(since, _)| since);
+        attempt.stop = Some((since, why));
+        self.send_stop(id);
+        self.expect_to_vacate(id);
+    }
+
+    pub(super) fn send_stop(&mut self, id: AttemptId) {
+        let attempt = &self.attempts[&id];
+        if let (Some((_, why)), None) = (attempt.stop, &attempt.ended) {
+            self.effects.push(Effect::Stop { node: attempt.head, attempt: id, grace: attempt.grace, why });
+        }
+    }
+
+    pub(super) fn halt(&mut self) {
+        self.halted = true;
+        self.save_history();
+        let unstopped = self.attempts.values().filter(|attempt| attempt.stop.is_none());
+        for id in unstopped.map(|attempt| attempt.id).collect::<Vec<AttemptId>>() {
+            self.stop(id, StopReason::Halted);
+        }
+    }
+
+    pub(super) fn expect_to_vacate(&mut self, id: AttemptId) {
+        self.save(|engine| Record::Attempt(engine.attempt_record(&engine.attempts[&id], false)));
+        let attempt = &self.attempts[&id];
+        let pool = &mut self.pools[attempt.pool.index()];
+        let gone_by = self.now + attempt.grace + KILL_TIME;
+        pool.vacating.entry(id).or_insert_with(|| (gone_by, attempt.nodes.clone(), attempt.request));
+        if let Some(tenant) = attempt.must_end.and_then(|end| pool.tenants.get_mut(&(end, id))) {
+            tenant.standing = Standing::Leaving;
+        }
+    }
+
+    fn clear(&mut self, id: AttemptId) {
+        let Some(attempt) = self.attempts.remove(&id) else { return };
+        self.save(|engine| Record::Attempt(engine.attempt_record(&attempt, true)));
+        self.forget(attempt.head, id);
+        let pool = &mut self.pools[attempt.pool.index()];
+        pool.occupancy.release(&attempt.nodes, attempt.request);
+        pool.vacating.remove(&id);
+        pool.stirred = true;
+        match attempt.owner {
+            Owner::Task(task) => self.disown(task),
+            _ => {
+                attempt.must_end.into_iter().for_each(|end| pool.remove_tenant((end, id)));
+                if !pool.ready.is_empty() {
+                    self.planning.want_by(self.now + Span::SECOND);
+                }
+            }
+        }
+    }
+
+    /// One of the task's attempts is no longer its concern.
+    pub(super) fn disown(&mut self, task: crate::TaskKey) {
+        self.limits.give_back(&self.cycles[&task.cycle], task.task);
+        self.cycle_mut(task.cycle).attempts -= 1;
+    }
+
+    pub(super) fn forget(&mut self, node: NodeId, attempt: AttemptId) {
+        if self.settings.keeps_records {
+            self.effects.push(Effect::Forget { node, attempt });
+        }
+    }
+
+    pub(super) fn attempt_record(&self, attempt: &Attempt, cleared: bool) -> AttemptRecord {
+        let others = attempt.nodes.iter().filter(|&node| node != attempt.head);
+        AttemptRecord {
+            id: attempt.id,
+            owner: self.owner_name(&attempt.owner),
+            try_number: attempt.try_number,
+            pool: self.pool_names[attempt.pool.index()].clone(),
+            nodes: [attempt.head]
+                .into_iter()
+                .chain(others)
+                .map(|node| self.node(node).spec.name.clone())
+                .collect(),
+            request: attempt.request,
+            started: attempt.started,
+            must_end: attempt.must_end,
+            grace: attempt.grace,
+            stop: attempt.stop,
+            ended: attempt.ended.clone(),
+            cleared,
+        }
+    }
+
+    pub(super) fn owner_name(&self, owner: &Owner) -> OwnerName {
+        match owner {
+            Owner::Task(task) => {
+                let cycle = &self.cycles[&task.cycle];
+                let name = cycle.graph.task_name(task.task);
+                OwnerName::Task { workflow: cycle.workflow.name.clone(), cycle: task.cycle.time, name }
+            }
+            Owner::Job(job) => OwnerName::Job(*job),
+            Owner::Unknown(name) => (**name).clone(),
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! Jobs: submitting, starting, evicting, and what an outcome means.
+
+use std::sync::Arc;
+
+use isotach_workflow::{Span, Time};
+
+use super::Engine;
+use super::attempts::{Dispatch, LOSSES_FORGIVEN};
+use crate::history::RunTimes;
+use crate::pool::{Queued, Standing, Tenant};
+use crate::{
+    Admission, AttemptId, Booked, Claimant, Eviction, Job, JobEnd, JobId, JobSpec, JobState, NodeSet, Note,
+    Outcome, Owner, PoolId, Record, Refusal, StopReason, Work,
+};
+
+impl Engine {
+    /// Only waiting and running jobs. Those that have ended are in the store.
+    pub fn job(&self, id: JobId) -> Option<&Job> {
+        self.jobs.get(&id)
+    }
+
+    pub fn jobs(&self, from: JobId) -> impl Iterator<Item = &Job> {
+        self.jobs.range(from..).map(|(_, job)| job)
+    }
+
+    pub(super) fn submit(&mut self, spec: JobSpec) -> Result<JobId, Refusal> {
+        self.check_job(&spec)?;
+        let id = self.next_job;
+        self.next_job.0 += 1;
+        let (spec, state) = (Arc::new(spec), JobState::Waiting);
+        let job = Job {
+            id,
+            spec,
+            submitted: self.now,
+            state,
+            tries: 0,
+            evictions: 0,
+            kept: Span::ZERO,
+            outlasted: Span::ZERO,
+        };
+        self.save(|_| Record::Job(job.clone()));
+        self.insert_job(job);
+        Ok(id)
+    }
+
+    fn check_job(&self, spec: &JobSpec) -> Result<(), Refusal> {
+        let most = self.settings.max_job_time;
+        if spec.time_limit > most {
+            return Err(Refusal::TooLong { asked: spec.time_limit, most });
+        }
+        if spec.time_limit <= Span::ZERO || spec.request.nodes == 0 || spec.request.each.cores == 0 {
+            return Err(Refusal::Invalid(
+                "a job needs at least one core, and a time limit above zero".to_owned(),
+            ));
+        }
+        if spec.grace < Span::ZERO || spec.grace > Span::HOUR {
+            return Err(Refusal::Invalid("a job's grace is at most 1h".to_owned()));
+        }
+        let pool = self
+            .pool_id(spec.pool.as_deref())
+            .ok_or_else(|| Refusal::UnknownPool(spec.pool.clone().unwrap_or_default()))?;
+        let sizes = self.pools[pool.index()].occupancy.sizes();
+        if self.settings.refuses_oversized_jobs && sizes.count() > 0 && sizes.load_of(spec.request).is_none()
+        {
+            return Err(Refusal::NeverFits {
+                request: spec.request,
+                nodes: sizes.count(),
+                largest: sizes.largest(),
+            });
+        }
+        let Some(name) = &spec.booking else { return Ok(()) };
+        let booking = self
+            .bookings
+            .iter()
+            .find(|own| own.name == *name)
+            .ok_or_else(|| Refusal::UnknownBooking(name.clone()))?;
+        let fault = match booking.nodes {
+            _ if self.pool_id(booking.pool.as_deref()) != Some(pool) => "is in another pool".to_owned(),
+            Booked::All | Booked::Named(_) => "is for maintenance, and runs no jobs".to_owned(),
+            Booked::Count(count) if count < spec.request.nodes => format!("has only {count} node(s)"),
+            _ if booking.length < spec.time_limit + spec.grace => {
+                format!("lasts {}, less than the job's time limit and grace", booking.length)
+            }
+            _ => return Ok(()),
+        };
+        Err(Refusal::Invalid(format!("the booking `{name}` {fault}")))
+    }
+
+    pub(super) fn insert_job(&mut self, job: Job) {
+        let length = job.spec.time_limit + job.spec.grace + self.settings.restart_cost;
+        if length > self.planning.longest_job && !self.calendars.is_empty() {
+            // With room to spare, so that slightly longer jobs do not each wait for a plan.
+            self.planning.longest_job = length.scaled(1.05);
+            self.calendars_due = Time::MIN;
+            self.planning.invalidate();
+        }
+        let (id, waits) = (job.id, job.state == JobState::Waiting);
+        self.jobs.insert(id, job);
+        if waits {
+            self.queue_job(id);
+        }
+    }
+
+    pub(super) fn queue_job(&mut self, id: JobId) {
+        let spec = self.jobs[&id].spec.clone();
+        let pool = self.pool_or_new(spec.pool.as_ref());
+        let job = &self.jobs[&id];
+        let queued = Queued {
+            request: spec.request,
+            length: self.time_left(job) + spec.grace,
+            eviction: spec.eviction,
+            grace: spec.grace,
+            submitted: job.submitted,
+            waiting_since: if job.tries == 0 { job.submitted } else { self.now },
+            outlasted: job.outlasted,
+            resumes: job.kept > Span::ZERO,
+            run_times: match spec.eviction {
+                Eviction::Requeue => self.history.run_times(&spec, job.outlasted),
+                _ => RunTimes::default(),
+            },
+        };
+        let pool = &mut self.pools[pool.index()];
+        if spec.booking.is_some() { &mut pool.booked_queue } else { &mut pool.queue }.insert(id, queued);
+        pool.stirred = true;
+    }
+
+    pub(super) fn unqueue_job(&mut self, id: JobId) {
+        for pool in &mut self.pools {
+            pool.stirred |= pool.queue.remove(&id).or_else(|| pool.booked_queue.remove(&id)).is_some();
+        }
+    }
+
+    /// Restarting does not count against a job's time limit.
+    fn time_left(&self, job: &Job) -> Span {
+        let restart = if job.kept > Span::ZERO { self.settings.restart_cost } else { Span::ZERO };
+        (job.spec.time_limit - job.kept + restart).max(Span::SECOND).min(job.spec.time_limit + restart)
+    }
+
+    pub(super) fn cancel(&mut self, id: JobId) -> Result<(), Refusal> {
+        match self.jobs.get(&id).ok_or(Refusal::UnknownJob(id))?.state {
+            JobState::Running { attempt, .. } => self.stop(attempt, StopReason::Cancelled),
+            _ => {
+                self.unqueue_job(id);
+                self.end_job(id, JobEnd::Cancelled, self.now);
+                self.note(Note::JobEnded {
+                    job: id,
+                    attempt: None,
+                    outcome: None,
+                    end: Some(JobEnd::Cancelled),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// The caller takes the job out of its queue.
+    pub(crate) fn start_job(
+        &mut self,
+        id: JobId,
+        pool: PoolId,
+        nodes: NodeSet,
+        admission: Admission,
+        standing: Standing,
+    ) {
+        let job = &self.jobs[&id];
+        let spec = job.spec.clone();
+        let dispatch = Dispatch {
+            owner: Owner::Job(id),
+            try_number: job.tries + 1,
+            pool,
+            nodes,
+            request: spec.request,
+            time_limit: Some(self.time_left(job)),
+            grace: spec.grace,
+            work: Work::Job { id, spec, restarts: job.tries, admission },
+        };
+        let attempt = self.launch(dispatch).id;
+        self.mark_running(id, attempt);
+        self.house(id, attempt, standing);
+    }
+
+    pub(super) fn mark_running(&mut self, id: JobId, attempt: AttemptId) {
+        let (attempt, Some(job)) = (&self.attempts[&attempt], self.jobs.get_mut(&id)) else { return };
+        job.tries = attempt.try_number;
+        job.state = JobState::Running { attempt: attempt.id, since: attempt.started };
+        self.save(|engine| Record::Job(engine.jobs[&id].clone()));
+    }
+
+    /// Lists a running job among its pool's tenants.
+    pub(super) fn house(&mut self, id: JobId, attempt: AttemptId, standing: Standing) {
+        let (attempt, job) = (&self.attempts[&attempt], &self.jobs[&id]);
+        let pool = &mut self.pools[attempt.pool.index()];
+        let tenant = Tenant {
+            job: id,
+            nodes: attempt.nodes.clone(),
+            request: attempt.request,
+            load: pool.load_on(&attempt.nodes, attempt.request),
+            eviction: job.spec.eviction,
+            grace: job.spec.grace,
+            submitted: job.submitted,
+            started: attempt.started,
+            standing,
+        };
+        pool.add_tenant((attempt.must_end.unwrap_or(Time::NEVER), attempt.id), tenant);
+    }
+
+    pub(crate) fn evict(&mut self, attempt: AttemptId, claimant: Claimant) {
+        if let Owner::Job(job) = self.attempts[&attempt].owner {
+            self.note(Note::Evicting { job, attempt, claimant });
+            self.stop(attempt, StopReason::Evicted);
+        }
+    }
+
+    pub(super) fn job_ended(&mut self, id: JobId, attempt: AttemptId, at: Time, outcome: Outcome) {
+        let restart_cost = self.settings.restart_cost;
+        let (started, stop) = (self.attempts[&attempt].started, self.attempts[&attempt].stop);
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let overhead = if job.kept > Span::ZERO { restart_cost } else { Span::ZERO };
+        let worked = (stop.map_or(at, |(since, _)| since.min(at)) - started - overhead).max(Span::ZERO);
+        let end = match (&outcome, stop.map(|(_, why)| why)) {
+            (&Outcome::SUCCESS, _) => Some(JobEnd::Done),
+            (_, Some(StopReason::Cancelled)) => Some(JobEnd::Cancelled),
+            (Outcome::TimeLimit, _) => Some(JobEnd::TimedOut),
+            (Outcome::Stopped, _) => None,
+            (Outcome::Lost, _) if job.tries - job.evictions <= LOSSES_FORGIVEN => None,
+            _ => Some(JobEnd::Failed),
+        };
+        match end {
+            Some(end) => {
+                if end != JobEnd::Cancelled {
+                    self.history.record_job(&job.spec, job.kept + worked);
+                }
+                self.end_job(id, end, at);
+            }
+            None => {
+                job.outlasted = job.outlasted.max(job.kept + worked).min(job.spec.time_limit);
+                if outcome == Outcome::Stopped {
+                    job.evictions += 1;
+                    if job.spec.eviction == Eviction::Checkpoint {
+                        job.kept += worked;
+                    }
+                }
+                job.state = JobState::Waiting;
+                self.save(|engine| Record::Job(engine.jobs[&id].clone()));
+                self.queue_job(id);
+            }
+        }
+        self.note(Note::JobEnded { job: id, attempt: Some(attempt), outcome: Some(outcome), end });
+    }
+
+    fn end_job(&mut self, id: JobId, end: JobEnd, at: Time) {
+        if let Some(job) = self.jobs.remove(&id) {
+            self.save(|_| Record::Job(Job { state: JobState::Ended { end, at }, ..job }));
+        }
+    }
+}

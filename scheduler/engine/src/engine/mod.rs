@@ -1,0 +1,336 @@
+//! The engine's state, and its three doors: events, commands and `decide`.
+
+mod attempts;
+mod bookings;
+mod calendar;
+mod cycles;
+mod inputs;
+mod jobs;
+mod limits;
+mod links;
+mod nodes;
+mod planning;
+mod restore;
+mod tasks;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
+
+use isotach_workflow::{GateIx, Span, Time};
+use rustc_hash::FxHashMap;
+
+use calendar::Calendar;
+use limits::Limits;
+use links::Links;
+use planning::Planning;
+
+use crate::history::History;
+use crate::pool::Pool;
+use crate::snapshot::DEFAULT_POOL;
+use crate::{
+    Attempt, AttemptId, Booking, Command, Cycle, CycleKey, Effect, Event, InputKey, Job, JobId, Node, NodeId,
+    NodeSet, Note, Plan, Policy, PoolId, Record, Refusal, Reply, TaskKey,
+};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub policy: Policy,
+    /// Without it there are no `Save` or `Forget` effects, and no tickets.
+    pub keeps_records: bool,
+    pub max_job_time: Span,
+    /// What a checkpointing job is allowed for restarting.
+    pub restart_cost: Span,
+    /// A node that has been silent this long counts as fenced.
+    pub lease: Option<Span>,
+    /// Whether to refuse a job that the known nodes could never hold.
+    pub refuses_oversized_jobs: bool,
+}
+
+/// What the store knows at a start.
+#[derive(Clone, Copy, Debug)]
+pub struct Start {
+    pub incarnation: u64,
+    pub next_job: JobId,
+    /// The host has restarted or the store was restored, so dispatches that were not synced may be missing.
+    pub may_have_lost_writes: bool,
+}
+
+pub struct Engine {
+    pub(crate) settings: Settings,
+    pub(crate) now: Time,
+    effects: Vec<Effect>,
+    timers: BinaryHeap<Reverse<(Time, Timer)>>,
+
+    calendars: Vec<Calendar>,
+    calendars_due: Time,
+    pub(crate) cycles: BTreeMap<CycleKey, Arc<Cycle>>,
+    /// Cycles with changes that have not been acted on.
+    unsettled: Vec<CycleKey>,
+    versions: u64,
+    links: Links,
+    pub(crate) limits: Limits,
+    /// `N of` needs that have their quorum and wait for the rest.
+    quorums: Vec<(CycleKey, GateIx)>,
+    quorums_due: Time,
+
+    nodes: Arc<Vec<Node>>,
+    node_ids: FxHashMap<Arc<str>, NodeId>,
+    pub(crate) pools: Vec<Pool>,
+    pool_names: Arc<Vec<Arc<str>>>,
+    pub(crate) bookings: Arc<Vec<Booking>>,
+    /// For each booking, the nodes that it has.
+    pub(crate) booked: Vec<(PoolId, NodeSet)>,
+
+    pub(crate) attempts: BTreeMap<AttemptId, Attempt>,
+    next_attempt: AttemptId,
+    pub(crate) jobs: BTreeMap<JobId, Job>,
+    next_job: JobId,
+
+    history: History,
+    history_saved: Time,
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) planning: Planning,
+    recovering: bool,
+    halted: bool,
+}
+
+/// A timer is not cancelled: when it fires, it checks that it still applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    CutOff(InputKey),
+    Retry(TaskKey),
+    Expiry(CycleKey),
+    Lease(NodeId),
+}
+
+/// Learned times are written at most this often.
+const HISTORY_PAUSE: Span = Span::SECOND;
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            policy: Policy::default(),
+            keeps_records: true,
+            max_job_time: Span::DAY * 7,
+            restart_cost: Span::MINUTE,
+            lease: None,
+            refuses_oversized_jobs: true,
+        }
+    }
+}
+
+impl Default for Start {
+    fn default() -> Start {
+        Start { incarnation: 1, next_job: JobId(1), may_have_lost_writes: false }
+    }
+}
+
+impl Engine {
+    pub fn new(settings: Settings, start: Start) -> Engine {
+        Engine {
+            settings,
+            now: Time::MIN,
+            effects: Vec::new(),
+            timers: BinaryHeap::new(),
+            calendars: Vec::new(),
+            calendars_due: Time::NEVER,
+            cycles: BTreeMap::new(),
+            unsettled: Vec::new(),
+            versions: 0,
+            links: Links::default(),
+            limits: Limits::default(),
+            quorums: Vec::new(),
+            quorums_due: Time::NEVER,
+            nodes: Arc::default(),
+            node_ids: FxHashMap::default(),
+            pools: vec![Pool::default()],
+            pool_names: Arc::new(vec![DEFAULT_POOL.into()]),
+            bookings: Arc::default(),
+            booked: Vec::new(),
+            attempts: BTreeMap::new(),
+            next_attempt: AttemptId { incarnation: start.incarnation, serial: 1 },
+            jobs: BTreeMap::new(),
+            next_job: start.next_job,
+            history: History::default(),
+            history_saved: Time::MIN,
+            plan: Arc::default(),
+            planning: Planning::default(),
+            recovering: start.may_have_lost_writes,
+            halted: false,
+        }
+    }
+
+    /// Takes in one fact. `now` never runs backwards.
+    pub fn handle(&mut self, now: Time, event: Event) {
+        self.now = now;
+        match event {
+            Event::NodeJoined { node, holds } => self.node_joined(node, holds),
+            Event::NodeSilent { node } => self.node_silent(node),
+            Event::Reported { node, attempt, report } => self.reported(node, attempt, report),
+            Event::Sighted { input, sighting } => self.sighted(input, sighting),
+            Event::Recalled { cycle, records } => self.recalled(cycle, &records),
+            Event::Planned(plan) => self.accept_plan(plan),
+        }
+    }
+
+    pub fn command(&mut self, now: Time, command: Command) -> Result<Reply, Refusal> {
+        self.now = now;
+        match command {
+            Command::Load { workflow, scheduled } => self.load(workflow, scheduled),
+            Command::StartCycle { workflow, time, cold_start } => {
+                return self.start_cycle(workflow, time, cold_start).map(Reply::Cycle);
+            }
+            Command::Submit(spec) => return self.submit(spec).map(Reply::Job),
+            Command::Cancel(job) => self.cancel(job)?,
+            Command::Drain { node, reason } => self.set_drained(&node, Some(reason))?,
+            Command::Resume { node } => self.set_drained(&node, None)?,
+            Command::Fence { node } => self.fence_named(&node)?,
+            Command::Book(booking) => self.book(booking)?,
+            Command::Unbook { name } => self.unbook(name)?,
+            Command::Halt => self.halt(),
+        }
+        Ok(Reply::Done)
+    }
+
+    /// Acts once on everything handled since the last call.
+    pub fn decide(&mut self, now: Time) -> Vec<Effect> {
+        self.advance(now);
+        self.dispatch(true);
+        self.finish()
+    }
+
+    /// For drivers on a virtual clock: as [`decide`](Self::decide), making each plan as soon as it is wanted.
+    pub fn decide_and_plan(&mut self, now: Time) -> Vec<Effect> {
+        loop {
+            self.advance(now);
+            self.dispatch(false);
+            if !self.wants_plan() {
+                break;
+            }
+            let plan = crate::plan(&self.snapshot_for_plan(now));
+            self.accept_plan(Arc::new(plan));
+        }
+        self.dispatch(true);
+        self.finish()
+    }
+
+    /// When `decide` is due even if nothing else happens.
+    pub fn next_wake(&self) -> Option<Time> {
+        let unsaved = self.settings.keeps_records && self.history.has_unsaved();
+        let wakes = [
+            self.timers.peek().map(|&Reverse((at, _))| at),
+            Some(self.calendars_due),
+            Some(self.quorums_due),
+            Some(self.planning.due).filter(|&due| due > self.now),
+            unsaved.then(|| self.history_saved + HISTORY_PAUSE),
+        ];
+        let pools = self.pools.iter().map(|pool| pool.wake);
+        wakes.into_iter().chain(pools).flatten().min().filter(|&wake| wake < Time::NEVER)
+    }
+
+    /// An ended cycle stays for a while, and is then only in the store.
+    pub fn cycle(&self, key: CycleKey) -> Option<&Cycle> {
+        self.cycles.get(&key).map(|cycle| &**cycle)
+    }
+
+    /// Those whose nodes are not yet free.
+    pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.attempts.values()
+    }
+
+    /// Whether launches wait for every known node to report or be fenced.
+    pub fn is_recovering(&self) -> bool {
+        self.recovering
+    }
+
+    /// Brings cycles and tasks up to `now`.
+    fn advance(&mut self, now: Time) {
+        self.now = now;
+        while let Some(&Reverse((at, timer))) = self.timers.peek().filter(|next| next.0.0 <= now) {
+            self.timers.pop();
+            match timer {
+                Timer::CutOff(input) => self.cutoff_due(input),
+                Timer::Retry(task) => self.retry_due(task),
+                Timer::Expiry(cycle) => self.expiry_due(cycle),
+                Timer::Lease(node) => self.lease_due(node, at),
+            }
+        }
+        self.end_recovery_if_complete();
+        self.settle();
+        while self.calendars_due <= now || self.quorums_due <= now {
+            self.follow_calendars();
+            self.review_quorums();
+            self.settle();
+        }
+    }
+
+    /// A task's start can make others ready, so this goes round until nothing more changes.
+    fn dispatch(&mut self, with_jobs: bool) {
+        if self.halted || self.recovering {
+            return self.pools.iter_mut().for_each(|pool| pool.wake = None);
+        }
+        for pool in (0..self.pools.len() as u16).map(PoolId) {
+            let state = &mut self.pools[pool.index()];
+            state.stirred |= state.wake.is_some_and(|wake| wake <= self.now);
+        }
+        let mut again = true;
+        while again {
+            again = false;
+            self.release_from_limits();
+            for pool in (0..self.pools.len() as u16).map(PoolId) {
+                if self.pools[pool.index()].stirred {
+                    again |= crate::dispatch::pass(self, pool, with_jobs);
+                }
+            }
+            self.settle();
+        }
+    }
+
+    fn finish(&mut self) -> Vec<Effect> {
+        if self.now >= self.history_saved + HISTORY_PAUSE {
+            self.save_history();
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    fn save_history(&mut self) {
+        if self.settings.keeps_records && self.history.has_unsaved() {
+            self.history_saved = self.now;
+            let learned = self.history.take_unsaved().into_iter();
+            self.effects
+                .extend(learned.map(|(subject, samples)| Effect::Save(Record::Learned { subject, samples })));
+        }
+    }
+
+    /// `record` is called only if records are kept.
+    fn save(&mut self, record: impl FnOnce(&Engine) -> Record) {
+        if self.settings.keeps_records {
+            let record = record(self);
+            self.effects.push(Effect::Save(record));
+        }
+    }
+
+    fn note(&mut self, note: Note) {
+        self.effects.push(Effect::Note(note));
+    }
+
+    fn set_timer(&mut self, at: Time, timer: Timer) {
+        self.timers.push(Reverse((at, timer)));
+    }
+
+    fn pool_id(&self, name: Option<&str>) -> Option<PoolId> {
+        let Some(name) = name else { return Some(PoolId::DEFAULT) };
+        self.pool_names.iter().position(|own| **own == *name).map(|index| PoolId(index as u16))
+    }
+
+    /// Work may name a pool before any node has joined it.
+    pub(crate) fn pool_or_new(&mut self, name: Option<&Arc<str>>) -> PoolId {
+        self.pool_id(name.map(|name| &**name)).unwrap_or_else(|| {
+            Arc::make_mut(&mut self.pool_names).extend(name.cloned());
+            self.pools.push(Pool::default());
+            self.planning.sizes_changed();
+            PoolId(self.pools.len() as u16 - 1)
+        })
+    }
+}

@@ -1,0 +1,221 @@
+//! Taking up where an earlier start left off: from the store's records, and from what agents still hold.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use isotach_workflow::{Request, Span, Time};
+
+use super::Engine;
+use crate::pool::Standing;
+use crate::{
+    Attempt, AttemptId, AttemptRecord, Cycle, CycleKey, Effect, Eviction, Held, JobState, NodeId, NodeSet,
+    Owner, OwnerName, Phase, Record, Report, StopReason, TaskKey,
+};
+
+impl Engine {
+    /// Call after loading the workflows and before the first `decide`, with the live records in any order,
+    /// or later with the records of one more cycle. Records of unknown workflows are passed over.
+    pub fn restore(&mut self, now: Time, records: Vec<Record>) {
+        self.now = now;
+        let mut cycles: BTreeMap<(Arc<str>, Time), Vec<Record>> = BTreeMap::new();
+        let (mut attempts, mut jobs, mut bookings) = (Vec::new(), Vec::new(), Vec::new());
+        for record in records {
+            match record {
+                Record::Cycle(ref own) => {
+                    cycles.entry((own.workflow.clone(), own.time)).or_default().push(record)
+                }
+                Record::Task(ref own) => {
+                    cycles.entry((own.workflow.clone(), own.cycle)).or_default().push(record)
+                }
+                Record::Input(ref own) => {
+                    cycles.entry((own.workflow.clone(), own.cycle)).or_default().push(record)
+                }
+                Record::Attempt(attempt) => attempts.extend(Some(attempt).filter(|attempt| !attempt.cleared)),
+                Record::Job(job) => {
+                    jobs.extend(Some(job).filter(|job| !matches!(job.state, JobState::Ended { .. })))
+                }
+                Record::Booking { booking, .. } => bookings.extend(booking),
+                Record::Learned { subject, samples } => self.history.restore(subject, samples),
+                Record::Workflow(record) => {
+                    if let Some(id) = self.workflow_id(&record.name) {
+                        let calendar = &mut self.calendars[id.index()];
+                        (calendar.first, calendar.cursor) = (record.first, record.cursor);
+                    }
+                }
+                Record::Node(record) => {
+                    let id = self.register(record.spec);
+                    self.change_node(id, |node| node.drained = record.drained);
+                    if !record.fenced {
+                        self.fall_silent(id);
+                    }
+                }
+            }
+        }
+        self.restore_cycles(cycles);
+        jobs.into_iter().for_each(|job| self.insert_job(job));
+        attempts.sort_by_key(|attempt| attempt.id);
+        attempts.into_iter().for_each(|attempt| self.restore_attempt(attempt));
+        bookings.into_iter().for_each(|booking| self.insert_booking(booking));
+        self.calendars_due = Time::MIN;
+        self.planning.invalidate();
+    }
+
+    fn restore_cycles(&mut self, stored: BTreeMap<(Arc<str>, Time), Vec<Record>>) {
+        let mut opened = Vec::new();
+        let mut stored: Vec<_> = stored.into_iter().collect();
+        // Earliest first, so that each finds its predecessors in memory.
+        stored.sort_by_key(|((_, time), _)| *time);
+        for ((name, time), records) in stored {
+            let Some(workflow) = self.workflow_id(&name) else { continue };
+            let key = CycleKey { workflow, time };
+            if self.cycles.get(&key).is_some_and(|cycle| cycle.phase != Phase::Ahead) {
+                continue;
+            }
+            if let Some(cycle) =
+                Cycle::restore(workflow, self.calendars[workflow.index()].workflow.clone(), &records)
+            {
+                opened.extend(cycle.is_open().then_some(key));
+                self.insert_cycle(cycle);
+            }
+        }
+        for key in opened {
+            self.cycle_mut(key).resume();
+            self.attend_to(key);
+        }
+    }
+
+    fn restore_attempt(&mut self, record: AttemptRecord) {
+        let Some(head) = record.nodes.first().and_then(|name| self.node_id(name)) else { return };
+        if self.attempts.contains_key(&record.id) {
+            return;
+        }
+        let owner =
+            self.resolve(&record.owner).filter(|owner| self.tries_of(owner) == Some(record.try_number));
+        let leaving = record.stop.is_some() || record.ended.is_some();
+        let id = self.take_on(record, owner, head);
+        if leaving {
+            self.expect_to_vacate(id);
+        }
+    }
+
+    /// Brings the engine into line with one attempt that a returning agent holds.
+    pub(super) fn reconcile(&mut self, node: NodeId, held: Held) {
+        let id = held.attempt;
+        if !self.attempts.contains_key(&id) {
+            let is_over =
+                |report: &Report| matches!(report, Report::Ended { cleared: true, .. } | Report::Cleared);
+            match held.ticket {
+                Some(ticket) if self.is_unrecorded(&ticket) => self.adopt(ticket, node),
+                _ if held.reports.iter().any(is_over) => return self.forget(node, id),
+                Some(ticket) => {
+                    self.take_on(ticket, None, node);
+                    self.stop(id, StopReason::Replaced);
+                }
+                None => {
+                    let (grace, why) = (Span::ZERO, StopReason::Replaced);
+                    return self.effects.push(Effect::Stop { node, attempt: id, grace, why });
+                }
+            }
+        }
+        held.reports.into_iter().for_each(|report| self.reported(node, id, report));
+        if self.attempts.contains_key(&id) {
+            self.send_stop(id);
+        }
+    }
+
+    /// Whether the attempt is later than any of its work that the store knew of.
+    fn is_unrecorded(&mut self, ticket: &AttemptRecord) -> bool {
+        if let OwnerName::Task { workflow, cycle, .. } = &ticket.owner {
+            // Even the opening of its cycle may have been lost.
+            self.follow_calendars();
+            let key = self.workflow_id(workflow).map(|workflow| CycleKey { workflow, time: *cycle });
+            if let Some(key) =
+                key.filter(|key| self.cycles.get(key).is_some_and(|cycle| cycle.phase == Phase::Ahead))
+            {
+                self.open_cycle(key);
+            }
+        }
+        let tries = self.resolve(&ticket.owner).and_then(|owner| self.tries_of(&owner));
+        tries.is_some_and(|tries| tries < ticket.try_number)
+    }
+
+    fn adopt(&mut self, ticket: AttemptRecord, node: NodeId) {
+        let Some(owner) = self.resolve(&ticket.owner) else { return };
+        let earlier =
+            self.attempts.values().filter(|attempt| attempt.owner == owner).map(|attempt| attempt.id);
+        earlier.collect::<Vec<AttemptId>>().into_iter().for_each(|id| self.supersede(id));
+        let (try_number, started) = (ticket.try_number, ticket.started);
+        let id = self.take_on(ticket, Some(owner.clone()), node);
+        self.save(|engine| Record::Attempt(engine.attempt_record(&engine.attempts[&id], false)));
+        match owner {
+            Owner::Task(task) => self.cycle_mut(task.cycle).start(task.task, try_number as u16, started),
+            Owner::Job(job) => {
+                self.unqueue_job(job);
+                self.mark_running(job, id);
+            }
+            Owner::Unknown(_) => {}
+        }
+    }
+
+    /// A later attempt at the same work exists, so this one's end was among the writes that were lost.
+    fn supersede(&mut self, id: AttemptId) {
+        let name = self.owner_name(&self.attempts[&id].owner);
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        if let Owner::Task(task) = std::mem::replace(&mut attempt.owner, Owner::Unknown(Box::new(name))) {
+            self.disown(task);
+        }
+        self.stop(id, StopReason::Replaced);
+    }
+
+    /// Counts a recorded attempt as holding its nodes.
+    fn take_on(&mut self, record: AttemptRecord, owner: Option<Owner>, head: NodeId) -> AttemptId {
+        let pool = self.node(head).pool;
+        let known = record.nodes.iter().filter_map(|name| self.node_id(name));
+        let nodes: NodeSet = known.filter(|&node| self.node(node).pool == pool).chain([head]).collect();
+        let attempt = Attempt {
+            id: record.id,
+            owner: owner.unwrap_or_else(|| Owner::Unknown(Box::new(record.owner))),
+            try_number: record.try_number,
+            pool,
+            request: Request { nodes: nodes.len(), ..record.request },
+            nodes,
+            head,
+            started: record.started,
+            must_end: record.must_end,
+            stop: record.stop,
+            ended: record.ended,
+            grace: record.grace,
+            began: None,
+        };
+        if let Owner::Job(job) = self.insert_attempt(attempt).owner {
+            let spec = &self.jobs[&job].spec;
+            // A loan that is in fact safe is found to be so by the next pass.
+            let standing = match spec.eviction {
+                _ if spec.booking.is_some() => Standing::Booked,
+                Eviction::None => Standing::Secure,
+                _ => Standing::OnLoan,
+            };
+            self.house(job, record.id, standing);
+        }
+        record.id
+    }
+
+    fn resolve(&self, name: &OwnerName) -> Option<Owner> {
+        match name {
+            OwnerName::Job(job) => self.jobs.contains_key(job).then_some(Owner::Job(*job)),
+            OwnerName::Task { workflow, cycle, name } => {
+                let key = CycleKey { workflow: self.workflow_id(workflow)?, time: *cycle };
+                let cycle = self.cycles.get(&key).filter(|cycle| cycle.is_open())?;
+                Some(Owner::Task(TaskKey { cycle: key, task: cycle.graph.find_task(name)? }))
+            }
+        }
+    }
+
+    fn tries_of(&self, owner: &Owner) -> Option<u32> {
+        match owner {
+            Owner::Task(task) => Some(self.cycles[&task.cycle].task(task.task).tries.into()),
+            Owner::Job(job) => Some(self.jobs[job].tries),
+            Owner::Unknown(_) => None,
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The facts that a driver feeds to the engine.
+
+use std::sync::Arc;
+
+use isotach_workflow::{Amount, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::{AttemptId, AttemptRecord, CycleKey, InputKey, NodeId, Plan, Record};
+
+/// Something that has happened. A repeated or outdated event changes nothing.
+#[derive(Debug)]
+pub enum Event {
+    /// An agent has connected. `holds` is every attempt that it has; any other that was sent there is gone.
+    NodeJoined {
+        node: NodeSpec,
+        holds: Vec<Held>,
+    },
+    /// The agent's stream has closed or its heartbeats have stopped. Its work may well be running.
+    NodeSilent {
+        node: NodeId,
+    },
+    Reported {
+        node: NodeId,
+        attempt: AttemptId,
+        report: Report,
+    },
+    Sighted {
+        input: InputKey,
+        sighting: Sighting,
+    },
+    /// The answer to [`Effect::Recall`](crate::Effect::Recall): the cycle's own record and those of its
+    /// tasks and inputs, or none if it never ran.
+    Recalled {
+        cycle: CycleKey,
+        records: Vec<Record>,
+    },
+    Planned(Arc<Plan>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeSpec {
+    pub name: Arc<str>,
+    pub pool: Arc<str>,
+    pub capacity: Amount,
+}
+
+/// An attempt that an agent has, running or ended.
+#[derive(Clone, Debug)]
+pub struct Held {
+    pub attempt: AttemptId,
+    /// The record that was sent with its launch. It lets the engine adopt an attempt whose
+    /// dispatch was lost from the store.
+    pub ticket: Option<AttemptRecord>,
+    /// All that has happened to it, in order.
+    pub reports: Vec<Report>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Report {
+    Started {
+        at: Time,
+    },
+    Event {
+        name: Arc<str>,
+    },
+    Meter {
+        name: Arc<str>,
+        value: i64,
+    },
+    /// The result is known. The nodes are free only if `cleared`, or after [`Report::Cleared`].
+    Ended {
+        at: Time,
+        outcome: Outcome,
+        cleared: bool,
+    },
+    Cleared,
+}
+
+/// How an attempt ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Exited(i32),
+    Signalled(i32),
+    TimeLimit,
+    /// It ended after it was told to stop. Whatever its exit code, its work is not known to be done.
+    Stopped,
+    CouldNotStart(String),
+    /// It went down with its node or supervisor, or never got there.
+    Lost,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sighting {
+    /// Something is there, but has not arrived, for this reason.
+    Pending(String),
+    Arrived {
+        at: Time,
+    },
+    /// The answer to [`Effect::LastLook`](crate::Effect::LastLook), with the reason.
+    Absent(String),
+}
+
+impl Outcome {
+    pub const SUCCESS: Outcome = Outcome::Exited(0);
+}
+
+impl std::fmt::Display for Outcome {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Outcome::Exited(0) => write!(f, "succeeded"),
+            Outcome::Exited(code) => write!(f, "exited with status {code}"),
+            Outcome::Signalled(signal) => write!(f, "was killed by signal {signal}"),
+            Outcome::TimeLimit => write!(f, "reached its time limit"),
+            Outcome::Stopped => write!(f, "was stopped"),
+            Outcome::CouldNotStart(reason) => write!(f, "could not start: {reason}"),
+            Outcome::Lost => write!(f, "was lost with its node"),
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! Why work is not running, and how a deadline stands: as data, and in words.
+
+use std::fmt;
+use std::sync::Arc;
+
+use isotach_workflow::{Fact, Gate, GateIx, Request, Span, Time};
+
+use crate::cycle::{Link, Truth};
+use crate::{Cycle, InputState, Phase, Snapshot, TaskKey, TaskRef, TaskState};
+
+const UNMET_LISTED: usize = 8;
+
+#[derive(Clone, Debug)]
+pub enum Waiting {
+    ForCycle {
+        opens: Time,
+    },
+    ForNeeds(Vec<Unmet>),
+    BackOff {
+        until: Time,
+    },
+    ForLimit {
+        name: Arc<str>,
+        at_once: u32,
+    },
+    /// No known nodes could hold it.
+    NeverFits {
+        request: Request,
+    },
+    ForCapacity {
+        expected_start: Option<Time>,
+    },
+    ToProtect {
+        task: TaskRef,
+    },
+    Recovering,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unmet {
+    pub condition: String,
+    pub detail: Option<String>,
+    /// Only an operator can meet it.
+    pub stuck: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum JobWaiting {
+    NoNodes,
+    ForCapacity,
+    ForReservation { from: Time },
+    ForBooking { name: Arc<str> },
+    ForTurn,
+    Recovering,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prospect {
+    Met {
+        spare: Span,
+    },
+    Missed {
+        by: Span,
+    },
+    NotProduced,
+    OnTime {
+        spare: Span,
+    },
+    Late {
+        by: Span,
+        cause: Cause,
+    },
+    /// There is no plan yet, or the task cannot run as things stand.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// Its needs and its run time alone make it late.
+    Upstream,
+    Capacity,
+}
+
+impl Snapshot {
+    /// `None` if the task runs or has ended.
+    pub fn waiting(&self, key: TaskKey) -> Option<Waiting> {
+        let cycle = self.cycle(key.cycle)?;
+        let (run, task) = (cycle.task(key.task), &cycle.graph[key.task]);
+        match run.state {
+            TaskState::Waiting if cycle.phase == Phase::Ahead => {
+                Some(Waiting::ForCycle { opens: key.cycle.time })
+            }
+            TaskState::Waiting => {
+                let mut unmet = Vec::new();
+                task.needs.into_iter().for_each(|gate| self.list_unmet(cycle, gate, &mut unmet));
+                if let Some(gate) = task.skip_if.filter(|_| unmet.is_empty()) {
+                    let detail = Some("must be decided first, as it would skip the task".to_owned());
+                    unmet.push(Unmet { condition: cycle.graph.describe(gate), detail, stuck: false });
+                }
+                Some(Waiting::ForNeeds(unmet))
+            }
+            TaskState::BackOff => Some(Waiting::BackOff { until: run.ended()? }),
+            TaskState::Ready => Some(self.ready_waits_for(cycle, key)),
+            _ => None,
+        }
+    }
+
+    /// `None` without a declared deadline.
+    pub fn prospect(&self, key: TaskKey) -> Option<Prospect> {
+        let cycle = self.cycle(key.cycle)?;
+        let (due, run) = (cycle.deadline(key.task)?, cycle.task(key.task));
+        Some(match (run.state, run.ended(), self.plan.task(key)) {
+            (TaskState::Succeeded, Some(at), _) if at > due => Prospect::Missed { by: at - due },
+            (TaskState::Succeeded, at, _) => Prospect::Met { spare: due - at.unwrap_or(due) },
+            (state, ..) if state.is_final() => Prospect::NotProduced,
+            (.., None) => Prospect::Unknown,
+            (.., Some(slot)) => match slot.end.max(self.now) {
+                end if end <= due => Prospect::OnTime { spare: due - end },
+                end => {
+                    let reachable =
+                        self.now <= due && self.plan.unhindered_end(key).is_some_and(|end| end <= due);
+                    Prospect::Late {
+                        by: end - due,
+                        cause: if reachable { Cause::Capacity } else { Cause::Upstream },
+                    }
+                }
+            },
+        })
+    }
+
+    fn ready_waits_for(&self, cycle: &Cycle, key: TaskKey) -> Waiting {
+        let template = cycle.graph.template(key.task);
+        let is_full = |name: &Arc<str>| {
+            self.full_limits.iter().any(|(workflow, own)| *workflow == key.cycle.workflow && own == name)
+        };
+        let sizes = self.pool_id(template.pool.as_deref()).map(|pool| &self.sizes[pool.index()]);
+        let has_nodes = !self.nodes.is_empty();
+        if self.recovering {
+            Waiting::Recovering
+        } else if has_nodes && sizes.is_none_or(|sizes| sizes.load_of(template.request).is_none()) {
+            Waiting::NeverFits { request: template.request }
+        } else if let Some(limit) =
+            template.limits.iter().map(|&limit| &cycle.graph[limit]).find(|limit| is_full(&limit.name))
+        {
+            Waiting::ForLimit { name: limit.name.clone(), at_once: limit.at_once }
+        } else if let Some(other) = self.plan.protected_from(cycle, key, self.now, |key| self.cycle(key)) {
+            Waiting::ToProtect { task: other }
+        } else {
+            Waiting::ForCapacity { expected_start: self.plan.task(key).map(|slot| slot.start.max(self.now)) }
+        }
+    }
+
+    fn list_unmet(&self, cycle: &Cycle, gate: GateIx, unmet: &mut Vec<Unmet>) {
+        if cycle.truth(gate) != Truth::Open || unmet.len() == UNMET_LISTED {
+            return;
+        }
+        let (detail, stuck) = match &cycle.graph[gate] {
+            Gate::AtLeast { count, of } if *count as usize == of.len() && of.len() <= UNMET_LISTED => {
+                return of.iter().for_each(|&child| self.list_unmet(cycle, child, unmet));
+            }
+            Gate::AtLeast { .. } => tally(cycle, gate),
+            Gate::Patient { quorum, .. } if cycle.truth(*quorum) == Truth::Met => {
+                (Some("enough are in; the rest are awaited while there is time".to_owned()), false)
+            }
+            Gate::Patient { quorum, .. } => tally(cycle, *quorum),
+            Gate::Fact(fact) => state_of(cycle, *fact),
+            Gate::Outside(outside) => match &cycle.links[outside.index()] {
+                Link::Awaited(_) => (Some("that cycle is still to come".to_owned()), false),
+                link => (link.obstacle().map(str::to_owned), link.obstacle().is_some()),
+            },
+        };
+        unmet.push(Unmet { condition: cycle.graph.describe(gate), detail, stuck });
+    }
+}
+
+fn tally(cycle: &Cycle, gate: GateIx) -> (Option<String>, bool) {
+    let Gate::AtLeast { count, of } = &cycle.graph[gate] else { return (None, false) };
+    let held = |child: &&GateIx| match &cycle.graph[**child] {
+        _ if cycle.truth(**child) != Truth::Open => false,
+        Gate::Fact(fact) => state_of(cycle, *fact).1,
+        Gate::Outside(outside) => cycle.links[outside.index()].obstacle().is_some(),
+        _ => false,
+    };
+    let (state, held) = (cycle.gate(gate), of.iter().filter(held).count() as u32);
+    let lost = state.never + held;
+    let detail = match lost {
+        0 => format!("{} of {count} so far", state.met),
+        _ => format!("{} of {count} so far, and {lost} will not come", state.met),
+    };
+    (Some(detail), of.len() as u32 - lost < *count)
+}
+
+fn state_of(cycle: &Cycle, fact: Fact) -> (Option<String>, bool) {
+    match fact {
+        Fact::Task(task, _) if cycle.task(task).state == TaskState::Failed => {
+            (Some("has failed".to_owned()), true)
+        }
+        Fact::Task(..) => (None, false),
+        Fact::Input(input, _) => match cycle.input(input) {
+            InputState::Awaited { reason } => {
+                (reason.clone().or_else(|| Some("has not arrived".to_owned())), false)
+            }
+            InputState::CutOff { reason, .. } => (Some(format!("was cut off: {reason}")), true),
+            InputState::Arrived { .. } => (None, false),
+        },
+    }
+}
+
+/// To the second, which is as much as a person wants.
+fn rounded(span: Span) -> Span {
+    Span::from_secs((span.millis() + 500) / 1000)
+}
+
+fn to_second(time: Time) -> Time {
+    Time::EPOCH + rounded(time - Time::EPOCH)
+}
+
+impl fmt::Display for Unmet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.condition)?;
+        self.detail.as_ref().map_or(Ok(()), |detail| write!(f, " ({detail})"))
+    }
+}
+
+impl fmt::Display for Waiting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Waiting::ForCycle { opens } => write!(f, "its cycle opens at {opens}"),
+            Waiting::ForNeeds(unmet) => {
+                write!(f, "needs {}", unmet.iter().map(Unmet::to_string).collect::<Vec<_>>().join(", "))
+            }
+            Waiting::BackOff { until } => write!(f, "is tried again at {}", to_second(*until)),
+            Waiting::ForLimit { name, at_once } => write!(f, "`{name}` runs only {at_once} at once"),
+            Waiting::NeverFits { request } => write!(f, "asks for {request}, more than its pool has"),
+            Waiting::ForCapacity { expected_start: Some(at) } => {
+                write!(f, "waits for nodes, until about {}", to_second(*at))
+            }
+            Waiting::ForCapacity { expected_start: None } => {
+                write!(f, "waits for nodes, of which too few are up")
+            }
+            Waiting::ToProtect { task } => write!(f, "would make {task} late"),
+            Waiting::Recovering => JobWaiting::Recovering.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for JobWaiting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            JobWaiting::NoNodes => write!(f, "too few nodes are up"),
+            JobWaiting::ForCapacity => write!(f, "waits for nodes"),
+            JobWaiting::ForReservation { from } => {
+                write!(f, "the free nodes are reserved from {}", to_second(*from))
+            }
+            JobWaiting::ForBooking { name } => write!(f, "waits for room in the booking `{name}`"),
+            JobWaiting::ForTurn => write!(f, "would delay an earlier job"),
+            JobWaiting::Recovering => write!(f, "waits for every known node to report, or be fenced"),
+        }
+    }
+}
+
+impl fmt::Display for Prospect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Prospect::Met { spare } => write!(f, "met with {} to spare", rounded(spare)),
+            Prospect::Missed { by } => write!(f, "missed by {}", rounded(by).max(Span::SECOND)),
+            Prospect::NotProduced => write!(f, "not produced"),
+            Prospect::OnTime { spare } => write!(f, "on time, {} to spare", rounded(spare)),
+            Prospect::Late { by, cause } => {
+                let why = match cause {
+                    Cause::Upstream => "more nodes would not help",
+                    Cause::Capacity => "too few nodes for all that is due",
+                };
+                write!(f, "will be {} late: {why}", rounded(by).max(Span::SECOND))
+            }
+            Prospect::Unknown => write!(f, "cannot be planned as things stand"),
+        }
+    }
+}

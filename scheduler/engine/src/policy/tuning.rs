@@ -1,0 +1,121 @@
+//! A policy's settings by name.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use isotach_workflow::Span;
+
+use super::{Borrowers, Policy, Protection, Queueing, Victims};
+use crate::Eviction;
+
+trait Setting {
+    fn show(&self) -> String;
+    fn set(&mut self, text: &str) -> Result<(), String>;
+}
+
+impl Policy {
+    pub fn settings(&self) -> Vec<(&'static str, String)> {
+        self.clone().fields().into_iter().map(|(key, setting)| (key, setting.show())).collect()
+    }
+
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        let mut fields = self.fields();
+        let keys: Vec<&str> = fields.iter().map(|&(key, _)| key).collect();
+        match fields.iter_mut().find(|(own, _)| *own == key) {
+            Some((_, setting)) => setting.set(value.trim()).map_err(|cause| format!("{key}: {cause}")),
+            None if keys.is_empty() => Err("this policy has no settings".to_owned()),
+            None => Err(format!("this policy has no setting `{key}`: it has {}", keys.join(", "))),
+        }
+    }
+
+    fn fields(&mut self) -> Vec<(&'static str, &mut dyn Setting)> {
+        let mut fields: Vec<(&'static str, &mut dyn Setting)> = Vec::new();
+        match &mut self.protection {
+            Protection::None => {}
+            Protection::Rectangles(margins) => {
+                fields.push(("before", &mut margins.before));
+                fields.push(("after", &mut margins.after));
+                fields.push(("spare_nodes", &mut margins.spare_nodes));
+            }
+            Protection::Graph(notice) => {
+                fields.push(("notice_slack", &mut notice.slack));
+                fields.push(("notice_slack_share", &mut notice.slack_share));
+                fields.push(("notice_patience", &mut notice.patience));
+            }
+        }
+        match &mut self.queueing {
+            Queueing::Strict | Queueing::Easy { borrowers: Borrowers::None } => {}
+            Queueing::Easy { borrowers } => fields.push(("borrowers", borrowers)),
+            Queueing::Packing(packing) => {
+                fields.push(("depth", &mut packing.depth));
+                fields.push(("promises", &mut packing.promises));
+                fields.push(("seniority", &mut packing.seniority));
+                fields.push(("patience", &mut packing.patience));
+                for (key, x) in ["x0", "x1", "x2", "x3", "x4", "x5"].into_iter().zip(&mut packing.x) {
+                    fields.push((key, x));
+                }
+            }
+        }
+        if let Victims::Youngest { first } = &mut self.victims {
+            fields.push(("evict_first", first));
+        }
+        fields
+    }
+}
+
+/// A quantity that cannot be negative.
+trait Quantity: FromStr<Err: Display> + Display + Default + PartialOrd {}
+impl Quantity for Span {}
+impl Quantity for f64 {}
+impl Quantity for u32 {}
+impl Quantity for usize {}
+
+impl<T: Quantity> Setting for T {
+    fn show(&self) -> String {
+        self.to_string()
+    }
+
+    fn set(&mut self, text: &str) -> Result<(), String> {
+        match text.parse::<T>() {
+            Ok(value) if value >= T::default() => *self = value,
+            Ok(_) => return Err(format!("`{text}` is less than zero")),
+            Err(cause) => return Err(format!("`{text}`: {cause}")),
+        }
+        Ok(())
+    }
+}
+
+impl Setting for Borrowers {
+    fn show(&self) -> String {
+        match self {
+            Borrowers::Only(kind) => kind.name(),
+            Borrowers::None => "none",
+            Borrowers::All => "all",
+        }
+        .to_owned()
+    }
+
+    fn set(&mut self, text: &str) -> Result<(), String> {
+        *self = evictable_kind(text, "all")?.map_or(Borrowers::All, Borrowers::Only);
+        Ok(())
+    }
+}
+
+impl Setting for Option<Eviction> {
+    fn show(&self) -> String {
+        self.map_or("any", Eviction::name).to_owned()
+    }
+
+    fn set(&mut self, text: &str) -> Result<(), String> {
+        *self = evictable_kind(text, "any")?;
+        Ok(())
+    }
+}
+
+fn evictable_kind(text: &str, either: &str) -> Result<Option<Eviction>, String> {
+    match text.parse() {
+        Ok(kind @ (Eviction::Requeue | Eviction::Checkpoint)) => Ok(Some(kind)),
+        _ if text.eq_ignore_ascii_case(either) => Ok(None),
+        _ => Err(format!("`{text}` is not one of requeue, checkpoint and {either}")),
+    }
+}

@@ -1,0 +1,161 @@
+//! A pool's nodes, and the work that runs on them or waits for them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use isotach_workflow::{Request, Span, Time};
+use rustc_hash::FxHashSet;
+
+use crate::capacity::{Change, Load, Occupancy};
+use crate::history::RunTimes;
+use crate::plan::Rank;
+use crate::{AttemptId, Eviction, JobId, NodeSet, NodeSpec, PoolId, TaskKey};
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub spec: NodeSpec,
+    pub pool: PoolId,
+    pub presence: Presence,
+    /// Why it takes no new work.
+    pub drained: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    Connected,
+    /// Its work may well be running still.
+    Silent {
+        since: Time,
+    },
+    /// Known to run nothing.
+    Fenced,
+}
+
+#[derive(Default)]
+pub(crate) struct Pool {
+    pub occupancy: Occupancy,
+    /// May list tasks that are no longer ready.
+    pub ready: BTreeSet<(Rank, TaskKey)>,
+    /// Ready tasks that the known nodes could never hold.
+    pub oversized: Vec<TaskKey>,
+    pub queue: BTreeMap<JobId, Queued>,
+    /// Waiting jobs that run only in a booking.
+    pub booked_queue: BTreeMap<JobId, Queued>,
+    /// By when they must have ended.
+    pub tenants: BTreeMap<(Time, AttemptId), Tenant>,
+    /// How many tenants can be evicted, by their grace.
+    pub graces: BTreeMap<Span, u32>,
+    /// Attempts that are on their way out, and by when they should be gone.
+    pub vacating: BTreeMap<AttemptId, (Time, NodeSet, Request)>,
+    /// Whether anything has changed that could let work start.
+    pub stirred: bool,
+    pub wake: Option<Time>,
+}
+
+/// What a pass needs of a waiting job.
+#[derive(Clone, Debug)]
+pub(crate) struct Queued {
+    pub request: Request,
+    /// The longest that it can hold its nodes.
+    pub length: Span,
+    pub eviction: Eviction,
+    pub grace: Span,
+    pub submitted: Time,
+    pub waiting_since: Time,
+    pub outlasted: Span,
+    pub resumes: bool,
+    /// Only for jobs that lose their work when evicted.
+    pub run_times: RunTimes,
+}
+
+/// A running job.
+#[derive(Clone, Debug)]
+pub(crate) struct Tenant {
+    pub job: JobId,
+    pub nodes: NodeSet,
+    pub request: Request,
+    pub load: Load,
+    pub eviction: Eviction,
+    pub grace: Span,
+    pub submitted: Time,
+    pub started: Time,
+    pub standing: Standing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// There is room for it until its time limit.
+    Secure,
+    /// It holds its nodes only until they are needed.
+    OnLoan,
+    /// It runs in a booking, which is counted already.
+    Booked,
+    Leaving,
+}
+
+impl Node {
+    pub(crate) fn is_usable(&self) -> bool {
+        self.presence == Presence::Connected && self.drained.is_none()
+    }
+}
+
+impl Tenant {
+    pub fn is_evictable(&self) -> bool {
+        self.eviction != Eviction::None && matches!(self.standing, Standing::Secure | Standing::OnLoan)
+    }
+}
+
+impl Pool {
+    /// What the chosen tenants hold, and until when, soonest first. A node that they share is theirs until
+    /// the last of them ends.
+    pub fn tenancies(&self, now: Time, chosen: impl Fn(&Tenant) -> bool) -> Vec<Change> {
+        let soonest = now + Span::from_millis(1);
+        let mut claimed = FxHashSet::default();
+        let mut ends = Vec::with_capacity(self.tenants.len());
+        for (&(end, _), tenant) in self.tenants.iter().rev().filter(|(_, tenant)| chosen(tenant)) {
+            let mut load = tenant.load;
+            if !tenant.request.whole {
+                load +=
+                    Load::bare_nodes(tenant.nodes.iter().filter(|&node| claimed.insert(node)).count() as u32);
+            }
+            ends.push((end.max(soonest), load));
+        }
+        ends.reverse();
+        ends
+    }
+
+    /// What work holds on these nodes, leaving aside the claim that shares make on a node as a whole.
+    pub fn load_on(&self, nodes: &NodeSet, request: Request) -> Load {
+        match request.whole {
+            true => self.occupancy.sizes().load_of_nodes(nodes),
+            false => Load::shares(request.each, nodes.len()),
+        }
+    }
+
+    pub fn longest_grace(&self) -> Option<Span> {
+        self.graces.last_key_value().map(|(&grace, _)| grace)
+    }
+
+    pub fn add_tenant(&mut self, key: (Time, AttemptId), tenant: Tenant) {
+        if tenant.eviction != Eviction::None {
+            *self.graces.entry(tenant.grace).or_default() += 1;
+        }
+        self.tenants.insert(key, tenant);
+    }
+
+    pub fn remove_tenant(&mut self, key: (Time, AttemptId)) {
+        let Some(tenant) = self.tenants.remove(&key).filter(|tenant| tenant.eviction != Eviction::None)
+        else {
+            return;
+        };
+        if let std::collections::btree_map::Entry::Occupied(mut count) = self.graces.entry(tenant.grace) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
+    }
+
+    pub fn wake_at(&mut self, time: Time) {
+        self.wake = Some(self.wake.map_or(time, |wake| wake.min(time)));
+    }
+}

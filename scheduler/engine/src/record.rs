@@ -1,0 +1,123 @@
+//! The engine's state as it is stored. Records name things, so that they outlive edits to a workflow.
+
+use std::sync::Arc;
+
+use isotach_workflow::{Request, Span, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AttemptId, Booking, CycleEnd, InputState, Job, JobId, NodeSpec, Outcome, Samples, StopReason, Subject,
+    TaskState,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record {
+    /// Keyed by name.
+    Workflow(WorkflowRecord),
+    /// Keyed by workflow and time.
+    Cycle(CycleRecord),
+    /// Keyed by workflow, cycle and name. A task that nothing has happened to has no record.
+    Task(TaskRecord),
+    /// Keyed by workflow, cycle and name.
+    Input(InputRecord),
+    /// Keyed by id. Live until it is cleared.
+    Attempt(AttemptRecord),
+    /// Keyed by id. Live until its state is `Ended`.
+    Job(Job),
+    /// Keyed by name.
+    Node(NodeRecord),
+    /// Keyed by name. `None` deletes it.
+    Booking { name: Arc<str>, booking: Option<Booking> },
+    /// Keyed by subject.
+    Learned { subject: Subject, samples: Samples },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorkflowRecord {
+    pub name: Arc<str>,
+    /// The earliest cycle in this state.
+    pub first: Option<Time>,
+    /// Every scheduled cycle up to this time has been opened or passed over.
+    pub cursor: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CycleRecord {
+    pub workflow: Arc<str>,
+    pub time: Time,
+    pub cold_start: bool,
+    pub opened_at: Time,
+    pub ended: Option<(Time, CycleEnd)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskRecord {
+    pub workflow: Arc<str>,
+    pub cycle: Time,
+    pub name: String,
+    pub state: TaskState,
+    pub tries: u16,
+    pub failures: u16,
+    pub losses: u8,
+    pub started: Option<Time>,
+    /// When it ended or, in back-off, when it is tried again.
+    pub ended: Option<Time>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<Arc<str>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub meters: Vec<(Arc<str>, i64)>,
+    /// When a meter last rose.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metered: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InputRecord {
+    pub workflow: Arc<str>,
+    pub cycle: Time,
+    pub name: String,
+    pub state: InputState,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AttemptRecord {
+    pub id: AttemptId,
+    pub owner: OwnerName,
+    pub try_number: u32,
+    pub pool: Arc<str>,
+    /// The first holds the process and the log.
+    pub nodes: Vec<Arc<str>>,
+    pub request: Request,
+    pub started: Time,
+    /// When its time limit and grace will have run out.
+    pub must_end: Option<Time>,
+    pub grace: Span,
+    pub stop: Option<(Time, StopReason)>,
+    pub ended: Option<(Time, Outcome)>,
+    pub cleared: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OwnerName {
+    Task { workflow: Arc<str>, cycle: Time, name: String },
+    Job(JobId),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeRecord {
+    pub spec: NodeSpec,
+    pub drained: Option<String>,
+    pub fenced: bool,
+}
+
+impl Record {
+    /// Whether losing this write could make the engine decide otherwise, or overlook a node that runs work.
+    pub fn must_sync(&self) -> bool {
+        match self {
+            Record::Input(input) => matches!(input.state, InputState::CutOff { .. }),
+            Record::Node(_) => true,
+            _ => false,
+        }
+    }
+}
