@@ -3,7 +3,10 @@
 mod agent;
 mod check;
 mod event;
+mod imagined;
 mod meter;
+mod plan;
+mod simulate;
 mod supervise;
 
 use std::process::ExitCode;
@@ -29,6 +32,8 @@ macro_rules! commands {
 // In the order of `--help`, as in `Check => check,`. Each also has its `mod` line above.
 commands! {
     Check => check,
+    Plan => plan,
+    Simulate => simulate,
     Agent => agent,
     Event => event,
     Meter => meter,

@@ -1,0 +1,116 @@
+//! What happened in a simulation, as seen from the nodes and not from the engine.
+
+use std::sync::Arc;
+
+use isotach_engine::{Admission, CycleEnd, InputRef, NodeSet, TaskRef};
+use isotach_workflow::{Request, Span, Time};
+
+#[derive(Debug, Default)]
+pub struct History {
+    /// Of the period.
+    pub end: Time,
+    /// In the order of their launch.
+    pub stretches: Vec<Stretch>,
+    /// Of the scenario's first jobs: those that entered in the period.
+    pub jobs: Vec<JobFate>,
+    pub inputs: Vec<Settled>,
+    /// Tasks on branches that were not taken.
+    pub skipped: Vec<(TaskRef, Time)>,
+    /// Workflow, cycle and whether it was a cold start, for each cycle that opened.
+    pub opened: Vec<(Arc<str>, Time, bool)>,
+    pub closed: Vec<(Arc<str>, Time, CycleEnd)>,
+    /// Cycles that came to need an operator, whom a simulation lacks.
+    pub stalled: Vec<(Arc<str>, Time)>,
+    /// Node, failure and repair.
+    pub outages: Vec<(u32, Time, Time)>,
+}
+
+/// A time for which a task or job held nodes.
+#[derive(Clone, Debug)]
+pub struct Stretch {
+    pub who: Who,
+    pub start: Time,
+    pub end: Time,
+    pub request: Request,
+    /// Only if the scenario asks for it.
+    pub placement: Option<NodeSet>,
+    pub ending: Ending,
+    /// When it was told to stop.
+    pub notice: Option<Time>,
+    /// Spent at its start on picking up saved work.
+    pub restarting: Span,
+    /// Spent at its end on saving work.
+    pub saving: Span,
+    /// The part that was neither lost nor spent on a checkpoint.
+    pub useful: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum Who {
+    Task(TaskRef),
+    /// `index` is its place among the scenario's jobs.
+    Job {
+        index: usize,
+        admission: Admission,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Finished,
+    Failed,
+    Evicted,
+    NodeFailed,
+    /// The period ended first.
+    StillRunning,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct JobFate {
+    pub entered: Time,
+    /// When it left the system.
+    pub left: Option<Time>,
+    /// The length of all its stretches.
+    pub ran: Span,
+    /// The work that it has kept.
+    pub done: Span,
+    /// Whether it has a checkpoint to start from.
+    pub has_checkpoint: bool,
+}
+
+/// The end of the wait for an input.
+#[derive(Clone, Debug)]
+pub struct Settled {
+    pub input: InputRef,
+    pub at: Time,
+    /// Otherwise it was cut off.
+    pub arrived: bool,
+}
+
+impl Stretch {
+    pub fn length(&self) -> Span {
+        self.end - self.start
+    }
+
+    pub fn checkpoint_cost(&self) -> Span {
+        self.restarting + self.saving
+    }
+
+    pub fn lost(&self) -> Span {
+        self.length() - self.useful - self.checkpoint_cost()
+    }
+
+    pub fn task(&self) -> Option<&TaskRef> {
+        match &self.who {
+            Who::Task(task) => Some(task),
+            Who::Job { .. } => None,
+        }
+    }
+}
+
+impl JobFate {
+    /// All its time not running, up to `end` if it is still there then.
+    pub fn wait(&self, end: Time) -> Span {
+        self.left.unwrap_or(end) - self.entered - self.ran
+    }
+}

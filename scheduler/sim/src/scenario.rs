@@ -1,0 +1,84 @@
+//! What is simulated: a machine, the work that it is given, and the policy that shares it out.
+
+use std::sync::Arc;
+
+use isotach_engine::{Eviction, Policy};
+use isotach_workflow::{Amount, Request, Span, Time, Workflow};
+
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    pub nodes: u32,
+    /// What each node has.
+    pub node: Amount,
+    pub policy: Policy,
+    /// One without `cycles` runs once, at time zero.
+    pub workflows: Vec<Arc<Workflow>>,
+    /// In the order in which they enter.
+    pub jobs: Vec<Job>,
+    /// Ignore submit times, and let jobs in so that this many are always waiting.
+    pub saturate: Option<u32>,
+    /// Where the period begins.
+    pub zero: Time,
+    /// What the trace's clock reads at time zero.
+    pub trace_clock: Span,
+    /// Without one, the period ends with the last job and the last workflow that runs once.
+    pub period: Option<Span>,
+    /// How long a checkpointing job takes to save its work.
+    pub notice: Span,
+    /// How long it takes to pick its work up again.
+    pub restart: Span,
+    /// Whether each stretch names its nodes, which takes much memory on a large, fragmented machine.
+    pub records_placement: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub number: u64,
+    pub user: Arc<str>,
+    /// On the trace's clock.
+    pub submit: Span,
+    pub request: Request,
+    pub estimate: Span,
+    /// The work that it needs, which the engine is never told.
+    pub run: Span,
+    pub kind: Eviction,
+}
+
+impl Scenario {
+    /// An empty machine under the default policy.
+    pub fn on(nodes: u32, node: Amount) -> Scenario {
+        Scenario {
+            nodes,
+            node,
+            policy: Policy::default(),
+            workflows: Vec::new(),
+            jobs: Vec::new(),
+            saturate: None,
+            zero: crate::time_zero(&[]),
+            trace_clock: Span::ZERO,
+            period: None,
+            notice: Span::MINUTE,
+            restart: Span::MINUTE,
+            records_placement: false,
+        }
+    }
+
+    /// How many nodes a request counts as. One that shares its nodes counts by its cores.
+    pub fn share(&self, request: Request) -> f64 {
+        let of_each =
+            if request.whole { 1.0 } else { f64::from(request.each.cores) / f64::from(self.node.cores) };
+        f64::from(request.nodes) * of_each
+    }
+
+    pub fn on_trace_clock(&self, time: Time) -> Span {
+        time - self.zero + self.trace_clock
+    }
+
+    pub(crate) fn submit_time(&self, job: &Job) -> Time {
+        self.zero + (job.submit - self.trace_clock)
+    }
+
+    pub(crate) fn longest_estimate(&self) -> Span {
+        self.jobs.iter().map(|job| job.estimate).max().unwrap_or(Span::ZERO)
+    }
+}
