@@ -56,7 +56,7 @@ impl Driver<'_> {
         assert!(twin.is_none(), "attempt {attempt} was launched twice");
     }
 
-    /// Books every event, and the first reading of each meter. Each reading books the next.
+    /// Books every event, and each meter's reading of 0. Each reading books the next.
     fn book_reports(&mut self, attempt: AttemptId, running: &Running, task: &TaskRef) {
         let template = task.graph.template(task.key.task);
         let gaps = template.events.len() as i64 + 1;
@@ -64,11 +64,8 @@ impl Driver<'_> {
             let at = self.now + running.reaches(event as i64 + 1, gaps);
             self.agenda.book(at, Happening::Event { attempt, event });
         }
-        for (meter, declared) in template.meters.iter().enumerate() {
-            if let Some(value) = running::next_reading(0, declared.end) {
-                let at = self.now + running.reaches(value, declared.end);
-                self.agenda.book(at, Happening::Meter { attempt, meter, value });
-            }
+        for meter in 0..template.meters.len() {
+            self.agenda.book(self.now, Happening::Meter { attempt, meter, value: 0 });
         }
     }
 
