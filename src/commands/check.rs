@@ -54,6 +54,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         (false, true) => output::line(report.summary())?,
         (false, false) => {}
     }
+    // The process is about to end, and freeing a large graph piece by piece takes a tenth of the run.
+    std::mem::forget(workflow);
     Ok(code)
 }
 

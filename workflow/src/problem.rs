@@ -181,7 +181,7 @@ impl Serialize for Problem {
 #[derive(Clone, Default)]
 pub struct Problems {
     kept: Vec<Problem>,
-    seen: FxHashSet<(PathBuf, Option<usize>, Severity)>,
+    seen: FxHashSet<(PathBuf, Option<Range<usize>>, Severity)>,
     left_out: usize,
     errors_met: usize,
 }
@@ -218,7 +218,7 @@ impl Problems {
     pub(crate) fn push(&mut self, problem: Problem) {
         let is_error = problem.severity() == Severity::Error;
         self.errors_met += usize::from(is_error);
-        if !self.seen.insert((problem.file().to_owned(), problem.start(), problem.severity())) {
+        if !self.seen.insert((problem.file().to_owned(), problem.0.place.bytes.clone(), problem.severity())) {
             return;
         }
         // Warnings leave room, so that they never crowd out the error that stops a load.

@@ -55,6 +55,12 @@ pub(crate) enum Command {
     Program(Arc<Vec<String>>),
 }
 
+impl Default for Command {
+    fn default() -> Command {
+        Command::Script(Arc::default())
+    }
+}
+
 /// The settings that most tasks take unchanged from their group, and so share with it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Context {

@@ -178,7 +178,7 @@ impl<'d, 'w> Wiring<'d, 'w> {
             return Some(Reach::OtherWorkflow(self.reaches(workflow, need.offset)));
         }
         let outline = self.shapes.outline;
-        let Some(entry) = outline.resolve(need.name, if need.workflow.is_some() { 0 } else { owner.scope })
+        let Some(entry) = outline.resolve(need.name, if need.workflow.is_some() { 0 } else { owner.entry })
         else {
             if !outline.has_gaps {
                 let near =

@@ -157,7 +157,7 @@ impl<'d> Builder<'d, '_> {
             events: settings.events,
             meters: settings.meters,
             limits: settings.limits,
-            command: settings.command.unwrap_or_else(|| Command::Script("".into())),
+            command: settings.command.unwrap_or_default(),
             context: settings.context,
         });
         Ok(())

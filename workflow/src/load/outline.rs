@@ -113,8 +113,14 @@ impl<'d> Outline<'d> {
         (!is_over_limit).then(|| Outline { names: Arc::new(names), ..outline })
     }
 
-    /// Looks for `name` in `group` and then in each group around it; after a leading `/`, only in the outermost.
-    pub fn resolve(&self, name: &str, mut group: u32) -> Option<u32> {
+    /// Looks for `name` beside entry `from`, and then in each group further out; after a leading `/`, only
+    /// in the outermost.
+    pub fn resolve(&self, name: &str, from: usize) -> Option<u32> {
+        let mut group = self.entries[from].group;
+        // Most needs name the task just above, which is found without a trip to a cold part of the table.
+        if from > 1 && self.entries[from - 1].group == group && self.entries[from - 1].key.key() == name {
+            return Some(from as u32 - 1);
+        }
         while group != 0 && !name.starts_with('/') {
             let entry = &self.entries[group as usize];
             if let Some(&found) = self.names.get(format!("{}/{name}", entry.name).as_str()) {

@@ -32,7 +32,7 @@ pub(super) struct Settings<'d> {
     pub innermost: usize,
     /// The patterns in force that use parameters, by variable; `workdir` has the empty name.
     pub open_patterns: Vec<(&'d str, Node<'d>, Arc<Pattern>)>,
-    /// Whether an error has left out a script, parameter, event or meter that others may refer to.
+    /// Whether an error has left out a parameter, event or meter that others may refer to.
     pub is_shaky: bool,
 }
 
@@ -56,13 +56,13 @@ impl<'d> Settings<'d> {
         let errors_before = problems.errors_met();
         let applied = self.try_apply(key, value, problems);
         problems.take(applied);
-        self.is_shaky |=
-            problems.errors_met() > errors_before && matches!(key, "run" | "each" | "events" | "meters");
+        self.is_shaky |= problems.errors_met() > errors_before && matches!(key, "each" | "events" | "meters");
     }
 
     fn try_apply(&mut self, key: &str, value: Node<'d>, problems: &mut Problems) -> Result<(), Problem> {
         match key {
-            "run" => self.command = Some(values::command(value)?),
+            // After an error there is still a command, so that it is not also reported as missing.
+            "run" => self.command = Some(problems.take(values::command(value)).unwrap_or_default()),
             "runtime" => self.runtime = Some(values::length(value)?),
             "time_limit" => self.time_limit = Some(values::positive_span(value)?),
             "grace" => self.grace = Some(values::length(value)?),

@@ -74,13 +74,14 @@ pub(super) fn build(
 }
 
 fn lay_out<'d>(outline: &Outline<'d>, scheduled: Hours, problems: &mut Problems) -> Option<Vec<Class<'d>>> {
-    let mut splits = FxHashSet::default();
+    let (mut splits, mut unscheduled) = (FxHashSet::default(), Hours::NONE);
     for &(node, hours) in &outline.hours_named {
         splits.insert(hours);
         if !hours.overlaps(scheduled) {
             let problem =
                 node.error(format!("no cycle falls at {hours}")).help(format!("cycles are at {scheduled}"));
             problems.push(problem.warning());
+            unscheduled = unscheduled | hours.iter().take(1).collect();
         }
     }
     let mut size = 0;
@@ -93,6 +94,10 @@ fn lay_out<'d>(outline: &Outline<'d>, scheduled: Hours, problems: &mut Problems)
         }
         Some(layout)
     };
+    // What no cycle uses today is still checked.
+    for hour in unscheduled.iter() {
+        lay_out(hour, true)?;
+    }
     let classes =
         scheduled.split_by(|hour| splits.iter().map(|hours| hours.contains(hour)).collect::<Vec<_>>());
     let class = |hours: Hours| {

@@ -50,8 +50,7 @@ pub(super) struct Wired {
 pub(super) struct Owner<'o> {
     pub name: &'o str,
     pub params: &'o Params,
-    /// The group in which its names are looked for first.
-    pub scope: u32,
+    pub entry: usize,
     pub is_shaky: bool,
 }
 
@@ -204,7 +203,7 @@ impl<'d, 'w> Wiring<'d, 'w> {
 
     fn conditions(&mut self, index: usize, params: &'w Params) -> Conditions<'d, 'w> {
         let (entry, clauses) = (&self.shapes.outline.entries[index], &self.layout.clauses[index]);
-        let owner = Owner { name: &entry.name, params, scope: entry.group, is_shaky: clauses.is_shaky };
+        let owner = Owner { name: &entry.name, params, entry: index, is_shaky: clauses.is_shaky };
         let mut read = |node: Node<'d>| match node.items().len() {
             1 => self.read(node.items().next()?, &owner),
             _ => Some(Tree::All(node.items().filter_map(|item| self.read(item, &owner)).collect())),

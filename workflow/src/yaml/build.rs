@@ -1,9 +1,11 @@
 //! Builds the tree from the parser's events: aliases, merges, repeated keys and the limits on size.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
 
 use super::{Document, Item, Kind};
 use crate::problem::{Place, Problems, Source};
@@ -80,7 +82,7 @@ pub(super) fn document(source: &Arc<Source>, problems: &mut Problems) -> Result<
     let mut builder = Builder {
         source,
         problems,
-        items: Vec::new(),
+        items: Vec::with_capacity(source.text.len() / 6),
         rewritten: String::new(),
         open: Vec::new(),
         pending: Vec::new(),
@@ -104,14 +106,18 @@ pub(super) fn document(source: &Arc<Source>, problems: &mut Problems) -> Result<
 impl Builder<'_> {
     fn read_events(&mut self) -> Result<(), Fault> {
         let text = &self.source.text;
-        for event in Parser::new_from_str(text) {
-            let (event, span) = event.map_err(|error| Fault::syntax(&error, text))?;
+        let mut parser = Parser::new_from_str(text);
+        // Events are large, so they are looked at where they lie.
+        while let Some(event) = &parser.next_event() {
+            let (event, span) = event.as_ref().map_err(|error| Fault::syntax(error, text))?;
             let at = span.start.byte_offset().unwrap_or(0);
             if let Some(tag) = event.tag() {
                 self.refuse_tag(tag, span.tag_start.and_then(|start| start.byte_offset()).unwrap_or(at));
             }
-            match event {
-                Event::Scalar { value, style, anchor_id, .. } => self.scalar(&value, style, at, anchor_id),
+            match *event {
+                Event::Scalar { ref value, ref style, anchor_id, .. } => {
+                    self.scalar(value, style, at, anchor_id)
+                }
                 Event::SequenceStart { anchor_id, .. } => self.begin(Kind::List, at, anchor_id)?,
                 Event::MappingStart { anchor_id, .. } => self.begin(Kind::Mapping, at, anchor_id)?,
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => self.end(),
@@ -130,7 +136,7 @@ impl Builder<'_> {
         }
     }
 
-    fn scalar(&mut self, value: &str, style: ScalarStyle, at: usize, anchor: usize) {
+    fn scalar(&mut self, value: &str, style: &ScalarStyle, at: usize, anchor: usize) {
         let text = self.source.text.as_bytes();
         let from = at
             + usize::from(matches!(
@@ -211,12 +217,17 @@ impl Builder<'_> {
         self.add(item, anchor, self.weight - weight_before);
     }
 
-    /// The quick look that most mappings pass: a few keys, all different, and no merge.
+    /// The quick look that most mappings pass: all keys are text, all differ, and none is a merge.
     fn has_plain_keys(&self, pairs: &[Item]) -> bool {
-        let key = |index: usize| pairs[index].text(&self.source.text, &self.rewritten);
-        let is_new = |index| (0..index).step_by(2).all(|earlier| key(earlier) != key(index));
-        pairs.len() <= 24
-            && (0..pairs.len()).step_by(2).all(|i| key(i).is_some_and(|k| k != "<<") && is_new(i))
+        let mut hashes = SmallVec::<[u64; 16]>::with_capacity(pairs.len() / 2);
+        for key in pairs.iter().step_by(2) {
+            match key.text(&self.source.text, &self.rewritten) {
+                None | Some("<<") => return false,
+                Some(key) => hashes.push(FxBuildHasher.hash_one(key)),
+            }
+        }
+        hashes.sort_unstable();
+        hashes.is_sorted_by(|a, b| a < b)
     }
 
     /// Adds a mapping's own pairs, each key once, and then those of its merges that it does not override.
@@ -224,7 +235,7 @@ impl Builder<'_> {
         let Builder { source, rewritten, pending, items, problems, .. } = self;
         let place = |item: &Item, len| Place::new(source, item.at as usize..item.at as usize + len);
         let pairs = &pending[first_pending..];
-        let mut keys = FxHashSet::with_capacity_and_hasher(pairs.len() / 2, Default::default());
+        let mut keys = FxHashMap::with_capacity_and_hasher(pairs.len() / 2, FxBuildHasher);
         let mut merges = Vec::new();
         for pair in pairs.chunks_exact(2) {
             match pair[0].text(&source.text, rewritten) {
@@ -234,16 +245,15 @@ impl Builder<'_> {
                 }
                 Some("<<") if pair[1].kind == Kind::List => merges.extend_from_slice(&items[pair[1].range()]),
                 Some("<<") => merges.push(pair[1]),
-                Some(key) if keys.insert(key) => items.extend_from_slice(pair),
-                Some(key) => {
-                    let earlier =
-                        pairs.iter().step_by(2).take(if problems.len() < 100 { usize::MAX } else { 0 });
-                    let first = earlier.into_iter().find(|k| k.text(&source.text, rewritten) == Some(key));
-                    let help =
-                        first.map(|k| format!("it is first given on line {}", source.line(k.at as usize).0));
-                    let len = if pair[0].from == pair[0].at { key.len() } else { 0 };
-                    problems.push(place(&pair[0], len).error(format!("`{key}` is given twice")).help(help));
-                }
+                Some(key) => match keys.insert(key, pair[0].at as usize) {
+                    None => items.extend_from_slice(pair),
+                    Some(earlier) => {
+                        let len = if pair[0].from == pair[0].at { key.len() } else { 0 };
+                        let help = format!("it is also given on line {}", source.line(earlier).0);
+                        problems
+                            .push(place(&pair[0], len).error(format!("`{key}` is given twice")).help(help));
+                    }
+                },
             }
         }
         for merge in merges {
@@ -252,7 +262,7 @@ impl Builder<'_> {
                 continue;
             }
             for index in merge.range().step_by(2) {
-                if keys.insert(items[index].text(&source.text, rewritten).unwrap_or_default()) {
+                if keys.insert(items[index].text(&source.text, rewritten).unwrap_or_default(), 0).is_none() {
                     items.extend_from_within(index..index + 2);
                 }
             }

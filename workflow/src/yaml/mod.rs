@@ -112,6 +112,7 @@ impl Item {
         self.from as usize..(self.from + self.len) as usize
     }
 
+    #[inline]
     fn text<'t>(&self, source: &'t str, rewritten: &'t str) -> Option<&'t str> {
         match self.kind {
             Kind::Empty => Some(""),
@@ -149,11 +150,13 @@ impl<'d> Node<'d> {
         self.item.kind == Kind::Mapping
     }
 
+    #[inline]
     pub fn as_text(self) -> Option<&'d str> {
         self.item.text(&self.document.source.text, &self.document.rewritten)
     }
 
     /// The text of a key, which is never a list or a mapping.
+    #[inline]
     pub fn key(self) -> &'d str {
         self.as_text().unwrap_or_default()
     }
@@ -250,10 +253,13 @@ impl<'d> Node<'d> {
     }
 
     fn bytes(self) -> Range<usize> {
-        let at = self.item.at as usize;
+        let (source, at) = (&self.document.source, self.item.at as usize);
         match self.item.kind {
             Kind::Verbatim => self.item.range(),
-            _ => at..self.document.source.line(at).1.end.max(at),
+            _ => {
+                let rest_of_line = &source.text[at..source.line(at).1.end.max(at)];
+                at..at + quoting::bracketed(rest_of_line).unwrap_or(rest_of_line).len()
+            }
         }
     }
 }
