@@ -9,14 +9,14 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use isotach_workflow::{InputFile, Span, Time};
 use rustix::fs::{Mode, OFlags};
 
-use super::rule::{Arrival, Facts, Observation, Stamp, Verdict};
+use super::rule::{Arrival, Facts, Observation, Renamed, Stamp, Verdict};
 use super::wmo::{Content, Format, Scan};
 use super::writers::Writers;
 
 /// The coarsest step of a file system's clock. A younger file can change and keep its stamp.
 const STAMP_GRAIN: Span = Span::from_secs(2);
-/// How far apart the times can lie that one rename gives to a file and to its folder.
-const ONE_RENAME: Duration = Duration::from_millis(10);
+/// The longest tick of the kernel's clock: how far apart two times from one system call can lie.
+const TICK: Duration = Duration::from_millis(10);
 
 /// What the kernel has told us, since the previous look, of how the file came.
 #[derive(Clone, Copy, Debug)]
@@ -73,7 +73,11 @@ impl Subject {
                 let rename_matters = matches!(content, Content::Other | Content::Messages(_))
                     && self.input.marker.is_none()
                     && self.input.messages.is_none();
-                let renamed = rename_matters && came_by_rename(path, &metadata, origin, has_writer);
+                let renamed = if rename_matters {
+                    came_by_rename(path, &metadata, origin, has_writer)
+                } else {
+                    Renamed::No
+                };
                 Observation::File(Facts { stamp: stamp(&metadata), age, content, renamed, marker_age })
             }
             Err(error) => failure(&error),
@@ -122,35 +126,52 @@ fn failure(error: &io::Error) -> Observation {
     }
 }
 
-fn came_by_rename(path: &Path, file: &Metadata, told: Option<Origin>, has_writer: impl Fn() -> bool) -> bool {
+fn came_by_rename(
+    path: &Path,
+    file: &Metadata,
+    told: Option<Origin>,
+    has_writer: impl Fn() -> bool,
+) -> Renamed {
     // `ln -sf` renames a link into place, which says nothing of the file behind it.
     if path.is_symlink() {
-        return false;
+        return Renamed::No;
     }
-    let folder_is_new = match told {
-        Some(Origin::Renamed) => return true,
-        Some(Origin::FolderRenamed(at)) => return changed(file) <= at && !has_writer(),
-        Some(Origin::FolderMade) => true,
-        None => false,
-    };
-    times_show_rename(path, file, folder_is_new) == Some(true) && !has_writer()
+    match told {
+        Some(Origin::Renamed) => Renamed::Yes,
+        Some(Origin::FolderRenamed(at)) if changed(file) <= at && !has_writer() => Renamed::Yes,
+        _ => {
+            let folder_is_new = matches!(told, Some(Origin::FolderMade));
+            rename_by_times(path, file, folder_is_new, has_writer).unwrap_or(Renamed::No)
+        }
+    }
 }
 
 /// Recognises a rename of which no notice came: on a network file system, or into a folder made an
 /// instant before. A rename changes the file's status and its folder together, after the last write.
-/// A file made in place changes its folder at its birth, before it is written.
-fn times_show_rename(path: &Path, file: &Metadata, folder_is_new: bool) -> Option<bool> {
-    let folder = path.parent()?;
-    let entered = fs::metadata(folder).ok()?.modified().ok()?;
+/// A file made in place changes its folder at its birth, which may be stamped one tick earlier.
+fn rename_by_times(
+    path: &Path,
+    file: &Metadata,
+    folder_is_new: bool,
+    has_writer: impl Fn() -> bool,
+) -> Option<Renamed> {
+    let folder = path.parent()?.metadata().ok()?;
+    let (entered, written) = (folder.modified().ok()?, file.modified().ok()?);
     let (first, second) = (entered.min(changed(file)), entered.max(changed(file)));
-    let (born, written) = (file.created().unwrap_or(UNIX_EPOCH), file.modified().ok()?);
-    if second > first + ONE_RENAME || born >= first {
-        return Some(false);
+    let born = file.created().ok();
+    if second > first + TICK || written > first || born >= Some(first) {
+        return None;
     }
-    // A write and a rename can fall in one tick of the clock, but so can a write and the making of a
-    // neighbour. A tie therefore counts only where there are no neighbours.
-    let alone = || fs::read_dir(folder).is_ok_and(|mut entries| entries.nth(1).is_none());
-    Some(written < first || (written == first && born > UNIX_EPOCH && folder_is_new && alone()))
+    if born.is_some() && born < folder.created().ok() {
+        return Some(Renamed::Yes);
+    }
+    // A copy that sets the modification time back hides when it was last written.
+    let written_before = written < first && born.is_none_or(|born| born <= written || born + TICK < first);
+    if written_before {
+        return (!has_writer()).then_some(Renamed::Yes);
+    }
+    let alone = || path.parent()?.read_dir().ok()?.nth(1).is_none().then_some(Renamed::Probably);
+    if folder_is_new && born.is_some() { alone() } else { None }
 }
 
 fn stamp(file: &Metadata) -> Stamp {

@@ -8,6 +8,8 @@ use isotach_workflow::{InputFile, Span, Time};
 
 use super::wmo::{Content, Format};
 
+const BRIEF_SETTLE: Span = Span::SECOND;
+
 /// Differs whenever a file has been written to or replaced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp {
@@ -31,10 +33,19 @@ pub struct Facts {
     /// Since its last change, going by the file system's clock, which may be wrong.
     pub age: Span,
     pub content: Content,
-    /// It came by a rename, as it now stands.
-    pub renamed: bool,
+    pub renamed: Renamed,
     /// The age of its marker, if one is declared and there.
     pub marker_age: Option<Span>,
+}
+
+/// Whether a file came by a rename, as it now stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Renamed {
+    No,
+    /// Its folder was made and changed again within one tick of the clock, before we could listen.
+    /// Rarely, a file written in place leaves the same traces, so it still settles, but briefly.
+    Probably,
+    Yes,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -107,6 +118,7 @@ pub struct Arrival {
     unchanged: Option<(Stamp, Time)>,
     /// The file as the first look after the cut-off found it.
     at_cutoff: Option<Stamp>,
+    probably_renamed: Option<Stamp>,
 }
 
 impl Arrival {
@@ -128,16 +140,21 @@ impl Arrival {
         };
         let quiet = now - self.unchanged_since(&facts, now, previous_look);
         let changed_since_cutoff = cut_off && *self.at_cutoff.get_or_insert(facts.stamp) != facts.stamp;
+        if facts.renamed == Renamed::Probably {
+            self.probably_renamed = Some(facts.stamp);
+        }
+        let is_brief = self.probably_renamed == Some(facts.stamp);
+        let settle = if is_brief { input.settle.min(BRIEF_SETTLE) } else { input.settle };
 
         if let Some(flaw) = flaw(input, &facts) {
             Verdict::Waiting(flaw)
         } else if input.marker.is_some() || input.messages.is_some() {
             judge_declared_signs(input, &facts, quiet)
-        } else if facts.renamed {
+        } else if facts.renamed == Renamed::Yes {
             Verdict::Arrived { ago: quiet }
-        } else if quiet < input.settle && !changed_since_cutoff {
-            Verdict::Settling { left: input.settle - quiet }
-        } else if quiet < input.settle || has_writer() {
+        } else if quiet < settle && !changed_since_cutoff {
+            Verdict::Settling { left: settle - quiet }
+        } else if quiet < settle || has_writer() {
             Verdict::Waiting(Reason::BeingWritten)
         } else {
             Verdict::Arrived { ago: quiet }

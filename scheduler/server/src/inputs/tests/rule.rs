@@ -1,7 +1,7 @@
 use isotach_workflow::{InputFile, Span, Time};
 
 use super::input;
-use crate::inputs::rule::{Arrival, Facts, Observation, Reason, Stamp, Verdict};
+use crate::inputs::rule::{Arrival, Facts, Observation, Reason, Renamed, Stamp, Verdict};
 use crate::inputs::wmo::{Content, Format};
 
 /// One file with the default `settle` of 10 s, on a virtual clock that counts seconds.
@@ -36,7 +36,7 @@ fn messages(count: u32, age: i64) -> Facts {
         stamp: Stamp { size: u64::from(count) * 100, ..Stamp::default() },
         age: Span::from_secs(age),
         content: Content::Messages(count),
-        renamed: false,
+        renamed: Renamed::No,
         marker_age: None,
     }
 }
@@ -73,7 +73,17 @@ fn a_writer_that_pauses_with_the_file_open_is_waited_for() {
 
 #[test]
 fn a_rename_spares_the_settling() {
-    assert_eq!(Story::of("a.grib").see(0, Facts { renamed: true, ..messages(1, 0) }), arrived(0));
+    assert_eq!(Story::of("a.grib").see(0, Facts { renamed: Renamed::Yes, ..messages(1, 0) }), arrived(0));
+}
+
+#[test]
+fn a_probable_rename_shortens_the_settling_until_the_file_changes() {
+    let probably = Facts { renamed: Renamed::Probably, ..messages(1, 0) };
+    for (next, verdict) in [(messages(1, 1), arrived(1)), (messages(2, 1), settling(9))] {
+        let mut story = Story::of("a.grib");
+        assert_eq!(story.see(0, probably), settling(1));
+        assert_eq!(story.see(1, next), verdict);
+    }
 }
 
 #[test]
@@ -89,7 +99,7 @@ fn a_file_servers_wrong_clock_neither_hurries_nor_stalls_a_file() {
 
 #[test]
 fn nothing_releases_a_file_that_is_not_whole() {
-    let vouched_for = Facts { renamed: true, marker_age: Some(Span::HOUR), ..messages(1, 3600) };
+    let vouched_for = Facts { renamed: Renamed::Yes, marker_age: Some(Span::HOUR), ..messages(1, 3600) };
     let format = Format::Bufr;
     for (facts, reason) in [
         (Facts { stamp: Stamp::default(), content: Content::Other, ..vouched_for }, Reason::Empty),
@@ -115,7 +125,7 @@ fn nothing_releases_a_file_that_is_not_whole() {
 fn a_declared_marker_or_count_replaces_renaming_and_settling() {
     let mut story = Story::of("a.grib");
     (story.input.marker, story.input.messages) = (Some("a.done".into()), Some(3));
-    let Verdict::Waiting(reason) = story.see(0, Facts { renamed: true, ..messages(2, 3600) }) else {
+    let Verdict::Waiting(reason) = story.see(0, Facts { renamed: Renamed::Yes, ..messages(2, 3600) }) else {
         panic!("released without a sign from the writer")
     };
     assert_eq!(reason.to_string(), "holds 2 of 3 messages and waits for its marker a.done");

@@ -109,6 +109,15 @@ fn a_rename_counts_in_a_folder_that_did_not_exist() {
 }
 
 #[test]
+fn a_file_written_in_place_in_a_new_folder_has_to_settle() {
+    let site = Site::new();
+    site.watcher.watch(0, input(site.path("2027/01/a.grib"), NEVER_SETTLES));
+    fs::create_dir_all(site.path("2027/01")).unwrap();
+    append(&site.path("2027/01/a.grib"), &grib2(100));
+    site.expect_pending("is settling");
+}
+
+#[test]
 fn a_rename_counts_without_notice_of_it() {
     let site = Site::new();
     fs::rename(stage(site.path("a.part")), site.path("a.grib")).unwrap();
@@ -146,7 +155,10 @@ fn a_link_renamed_into_place_does_not_vouch_for_its_file() {
 #[test]
 fn a_fresh_copy_with_an_old_date_has_to_settle() {
     let site = Site::new();
-    let path = stage(site.path("a.grib"));
+    let path = site.path("a.grib");
+    // Asking for the folder's times makes the kernel stamp it more finely than the new file.
+    fs::metadata(site.folder.path()).unwrap();
+    append(&path, &grib2(100));
     File::open(&path).unwrap().set_modified(UNIX_EPOCH).unwrap();
     site.watcher.watch(0, input(path, NEVER_SETTLES));
     site.expect_pending("is settling");
