@@ -129,14 +129,16 @@ pub(crate) struct Param {
 }
 
 impl Param {
-    /// Fails with a value that is given twice.
-    pub fn new(name: &str, values: Vec<Value>) -> Result<Param, Value> {
+    pub fn new(name: &str, values: Vec<Value>) -> Param {
         let mut rising: Vec<u32> = (0..values.len() as u32).collect();
         rising.sort_by_key(|&position| &values[position as usize]);
-        match rising.windows(2).find(|pair| values[pair[0] as usize] == values[pair[1] as usize]) {
-            Some(pair) => Err(values[pair[1] as usize].clone()),
-            None => Ok(Param { name: name.into(), values, rising }),
-        }
+        Param { name: name.into(), values, rising }
+    }
+
+    /// A value that is given twice.
+    pub fn repeated(&self) -> Option<&Value> {
+        let rising = self.rising.iter().map(|&position| &self.values[position as usize]);
+        rising.clone().zip(rising.skip(1)).find(|(a, b)| a == b).map(|(value, _)| value)
     }
 
     pub fn len(&self) -> u32 {

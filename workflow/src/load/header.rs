@@ -26,8 +26,9 @@ impl Header {
     pub fn read(root: Node, problems: &mut Problems) -> Header {
         if WORKFLOW.check(root, problems) && root.get("name").is_none() {
             problems.push(
-                root.error("this workflow has no `name`")
-                    .hint("start the file with a line like `name: global`"),
+                root.error("this workflow has no `name`").hint(
+                    "add a line like `name: global`; if another file includes this one, check that file",
+                ),
             );
         }
         Header {

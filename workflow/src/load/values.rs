@@ -79,61 +79,71 @@ pub(super) fn hours(node: Node) -> Result<Hours, Problem> {
 pub(super) fn each(node: Node, params: &mut Params, problems: &mut Problems) {
     problems.take(node.mapping("each: {step: 0..48/3}"));
     for (key, values) in node.pairs() {
-        let param = problems.take(param(key, values, params));
-        params.0.extend(param.map(Arc::new));
+        let param = param(key, values, params, problems);
+        params.0.extend(problems.take(param).map(Arc::new));
     }
 }
 
-fn param(key: Node, node: Node, outer: &Params) -> Result<Param, Problem> {
-    if let Some((name, values)) = key.key().split_once(':') {
-        return Err(key
-            .error("a space is missing after the colon")
-            .help(format!("write `{name}: {values}`")));
-    }
-    let name = variable_name(key)?;
-    match name {
-        "cycle" => {
-            return Err(key.error("`cycle` always means the cycle's time").hint("choose another name"));
-        }
-        _ if outer.find(name).is_some() => {
-            return Err(key.error(format!("a group around this already has `{name}`")));
-        }
-        _ if outer.0.len() == MOST_PARAMS => {
-            return Err(key.error(format!("the limit is {MOST_PARAMS} parameters")));
-        }
-        _ => {}
-    }
-    let mut values = Vec::new();
+fn param(key: Node, node: Node, outer: &Params, problems: &mut Problems) -> Result<Param, Problem> {
+    let name = param_name(key, outer)?;
+    // Counting comes first, so that a range of a billion costs nothing.
+    let mut count = 0_u64;
     for item in node.items() {
-        let text = item.text()?;
-        let is_run = text.contains("..") && !text.starts_with('.');
-        let run = is_run.then(|| Run::parse(text)).transpose().map_err(|cause| item.error(cause))?;
-        let count = (values.len() as u64 + run.map_or(1, Run::count)).saturating_mul(outer.count().into());
+        let more = range(item)?.map_or(1, Run::count).saturating_mul(outer.count().into());
+        count = count.saturating_add(more);
         if count > MOST_TASKS.into() {
             return Err(
                 item.error(format!("this makes {count} instances, and the limit is {MOST_TASKS} a cycle"))
             );
         }
-        match run {
-            Some(run) => values.extend(run.values()),
-            None if text.contains(|c: char| ",[]=".contains(c) || c.is_control()) || text.trim() != text => {
-                let problem = item.error(
-                    "a value goes into a task's name, so it cannot hold `,`, `=`, `[`, `]` or outer spaces",
-                );
-                return Err(problem.hint("write several values as a list: [a, b]"));
-            }
-            None => values.push(Value::new(text)),
-        }
     }
-    if values.is_empty() {
+    if count == 0 {
         return Err(key
             .error(format!("`{name}` has no values"))
             .hint("write a range like 0..48/3, or a list"));
     }
-    Param::new(name, values).map_err(|twice| {
-        node.error(format!("`{name}` takes the value {twice} twice"))
-            .hint("a range includes both of its ends")
-    })
+    let mut values = Vec::new();
+    for item in node.items() {
+        match range(item)? {
+            Some(run) => values.extend(run.values()),
+            None => values.push(Value::new(item.key())),
+        }
+    }
+    let param = Param::new(name, values);
+    if let Some(twice) = param.repeated() {
+        let problem = node.error(format!("`{name}` takes the value {twice} twice"));
+        problems.push(problem.hint("a range includes both of its ends"));
+    }
+    Ok(param)
+}
+
+fn param_name<'d>(key: Node<'d>, outer: &Params) -> Result<&'d str, Problem> {
+    if let Some((name, values)) = key.key().split_once(':') {
+        return Err(key
+            .error("a space is missing after the colon")
+            .help(format!("write `{name}: {values}`")));
+    }
+    match variable_name(key)? {
+        "cycle" => Err(key.error("`cycle` always means the cycle's time").hint("choose another name")),
+        name if outer.find(name).is_some() => {
+            Err(key.error(format!("a group around this already has `{name}`")))
+        }
+        _ if outer.0.len() == MOST_PARAMS => Err(key.error(format!("the limit is {MOST_PARAMS} parameters"))),
+        name => Ok(name),
+    }
+}
+
+/// `None` for a single value.
+fn range(item: Node) -> Result<Option<Run>, Problem> {
+    let text = item.text()?;
+    if text.contains("..") && !text.starts_with('.') {
+        return Run::parse(text).map(Some).map_err(|cause| item.error(cause));
+    }
+    if text.contains(|c: char| ",[]=".contains(c) || c.is_control()) || text.trim() != text {
+        let cause = "a value goes into a task's name, so it cannot hold `,`, `=`, `[`, `]` or outer spaces";
+        return Err(item.error(cause).hint("write several values as a list: [a, b]"));
+    }
+    Ok(None)
 }
 
 /// The request, and the pool if one is named.

@@ -54,9 +54,8 @@ pub(super) struct Owner<'o> {
     pub is_shaky: bool,
 }
 
-#[expect(clippy::large_enum_variant, reason = "most conditions are one need, which is then not allocated")]
 enum Tree<'d, 'w> {
-    One(Bound<'d, 'w>),
+    One(Box<Bound<'d, 'w>>),
     All(Vec<Tree<'d, 'w>>),
     Any(Vec<Tree<'d, 'w>>),
     /// Worked out already, for each instance of a group.
@@ -229,7 +228,7 @@ impl<'d, 'w> Wiring<'d, 'w> {
         match condition {
             Condition::All(parts) => Some(Tree::All(trees(parts))),
             Condition::Any(parts) => Some(Tree::Any(trees(parts))),
-            Condition::One(need) => self.bind(node, need, owner).map(Tree::One),
+            Condition::One(need) => self.bind(node, need, owner).map(Box::new).map(Tree::One),
         }
     }
 

@@ -40,6 +40,9 @@ impl Fault {
             ErrorKind::UnknownAnchor => {
                 "`*name` needs `&name` earlier in the same file; quote text that starts with `*`"
             }
+            _ if text[..at].lines().rev().take(2).chain([line]).any(|line| line.contains('\u{a0}')) => {
+                "this line or the one before holds a no-break space, as pasted text may: type a plain one"
+            }
             _ if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs",
             _ if line.matches(": ").count() > 1 => {
                 "put text that holds `: ` in quotes, or under `|` on its own line"
