@@ -1,0 +1,13 @@
+//! The engine, driven on a virtual clock. Each test states a situation, lets time pass and checks the outcome.
+
+mod calendar;
+mod capacity;
+mod failure;
+mod inputs;
+mod learning;
+mod links;
+mod needs;
+mod nodes;
+mod research;
+mod restarts;
+mod world;

@@ -1,0 +1,83 @@
+//! What tasks and jobs do when they are launched, and the trace that they leave.
+
+use super::*;
+
+/// What one try does.
+#[derive(Clone, Debug)]
+pub struct Act {
+    pub length: Span,
+    pub outcome: Outcome,
+    /// How long its processes outlive its script.
+    pub lingers: Span,
+}
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub name: String,
+    pub cycle: Option<Time>,
+    pub attempt: AttemptId,
+    pub nodes: Vec<String>,
+    pub request: Request,
+    pub start: Time,
+    pub time_limit: Option<Span>,
+    pub admission: Option<Admission>,
+    pub missing_inputs: Vec<String>,
+    pub signalled: Option<Time>,
+    /// When its last process went.
+    pub end: Option<Time>,
+}
+
+pub struct JobPlan {
+    pub spec: JobSpec,
+    pub act: Act,
+}
+
+pub fn takes(length: &str) -> Act {
+    Act { length: span(length), outcome: Outcome::SUCCESS, lingers: Span::ZERO }
+}
+
+pub fn fails_after(length: &str) -> Act {
+    Act { outcome: Outcome::Exited(1), ..takes(length) }
+}
+
+impl Act {
+    pub fn lingering(self, length: &str) -> Act {
+        Act { lingers: span(length), ..self }
+    }
+}
+
+/// A job on whole nodes that cannot be evicted, and runs for just its time limit.
+pub fn job(name: &str, nodes: u32, length: &str) -> JobPlan {
+    let spec = JobSpec {
+        name: name.into(),
+        user: name.into(),
+        request: Request::whole_nodes(nodes),
+        pool: None,
+        time_limit: span(length),
+        eviction: Eviction::None,
+        grace: Span::ZERO,
+        booking: None,
+    };
+    JobPlan { spec, act: takes(length) }
+}
+
+impl JobPlan {
+    pub fn evictable(mut self, eviction: Eviction, grace: &str) -> JobPlan {
+        (self.spec.eviction, self.spec.grace) = (eviction, span(grace));
+        self
+    }
+
+    pub fn asking(mut self, request: Request) -> JobPlan {
+        self.spec.request = request;
+        self
+    }
+
+    pub fn in_booking(mut self, name: &str) -> JobPlan {
+        self.spec.booking = Some(name.into());
+        self
+    }
+
+    pub fn that(self, act: Act) -> JobPlan {
+        JobPlan { act, ..self }
+    }
+}
