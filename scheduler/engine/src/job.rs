@@ -38,6 +38,8 @@ pub struct Job {
     pub id: JobId,
     pub spec: Arc<JobSpec>,
     pub submitted: Time,
+    /// The start of the scheduler that took it in.
+    pub incarnation: u64,
     pub state: JobState,
     pub tries: u32,
     pub evictions: u32,

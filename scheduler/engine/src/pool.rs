@@ -17,6 +17,8 @@ pub struct Node {
     pub presence: Presence,
     /// Why it takes no new work.
     pub drained: Option<String>,
+    /// Attempts below this id were given up when it was last fenced, and are never adopted.
+    pub(crate) written_off: Option<AttemptId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

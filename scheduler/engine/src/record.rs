@@ -109,6 +109,8 @@ pub struct NodeRecord {
     pub spec: NodeSpec,
     pub drained: Option<String>,
     pub fenced: bool,
+    /// Attempts below this id were given up when it was last fenced.
+    pub written_off: Option<AttemptId>,
 }
 
 impl Record {

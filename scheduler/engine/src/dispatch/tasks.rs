@@ -7,7 +7,7 @@ use isotach_workflow::{Request, Span, Time};
 use super::Pass;
 use super::room::Claim;
 use crate::plan::{Rank, Upcoming};
-use crate::{Claimant, TaskKey, TaskState};
+use crate::{Claimant, Owner, TaskKey, TaskState};
 
 /// A pass gives up after this many ready tasks that it could do nothing for.
 const PATIENCE: u32 = 128;
@@ -75,7 +75,7 @@ impl Pass<'_> {
             pool.oversized.push(key);
             return Step::SetAside;
         }
-        if engine.limits.park_if_full(cycle, rank, key) {
+        if engine.lingers(&Owner::Task(key)) || engine.limits.park_if_full(cycle, rank, key) {
             return Step::SetAside;
         }
         let goes_first = |until: Time| engine.plan.task(key).is_some_and(|slot| slot.start < until);

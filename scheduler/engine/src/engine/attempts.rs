@@ -5,8 +5,8 @@ use isotach_workflow::{Request, Span, Time};
 use super::Engine;
 use crate::pool::Standing;
 use crate::{
-    Attempt, AttemptId, AttemptRecord, Effect, Launch, NodeId, NodeSet, Outcome, Owner, OwnerName, PoolId,
-    Record, Report, StopReason, Work,
+    Attempt, AttemptId, AttemptRecord, Effect, JobState, Launch, NodeId, NodeSet, Outcome, Owner, OwnerName,
+    PoolId, Record, Report, StopReason, Work,
 };
 
 /// How often work may be lost with a node before that counts as its own failure.
@@ -154,6 +154,35 @@ impl Engine {
         if let Some(tenant) = attempt.must_end.and_then(|end| pool.tenants.get_mut(&(end, id))) {
             tenant.standing = Standing::Leaving;
         }
+        let has_failed = attempt.ended.as_ref().is_some_and(|(_, outcome)| *outcome != Outcome::SUCCESS);
+        if has_failed || matches!(attempt.owner, Owner::Unknown(_)) {
+            self.lingering.insert(id);
+            if let Some(Owner::Job(job)) = self.work_of(&self.attempts[&id]) {
+                self.unqueue_job(job);
+            }
+        }
+    }
+
+    /// Whether an earlier try at this work may still have processes. If so, it is listed again when they are gone.
+    pub(crate) fn lingers(&self, work: &Owner) -> bool {
+        self.lingering.iter().any(|id| self.work_of(&self.attempts[id]).as_ref() == Some(work))
+    }
+
+    fn work_of(&self, attempt: &Attempt) -> Option<Owner> {
+        match &attempt.owner {
+            Owner::Unknown(name) => self.resolve(name),
+            known => Some(known.clone()),
+        }
+    }
+
+    fn list_again(&mut self, gone: &Attempt) {
+        match self.work_of(gone) {
+            Some(Owner::Task(task)) => self.enqueue(task),
+            Some(Owner::Job(job)) if self.job(job).is_some_and(|job| job.state == JobState::Waiting) => {
+                self.queue_job(job);
+            }
+            _ => {}
+        }
     }
 
     fn clear(&mut self, id: AttemptId) {
@@ -172,6 +201,9 @@ impl Engine {
                     self.planning.want_by(self.now + Span::SECOND);
                 }
             }
+        }
+        if self.lingering.remove(&id) {
+            self.list_again(&attempt);
         }
     }
 

@@ -90,6 +90,10 @@ impl Engine {
         match self.cycles.get(&key).map(|cycle| (cycle.phase, cycle.cold_start)) {
             Some((Phase::Ended { .. }, _)) => return Ok(key),
             Some((Phase::Ahead, cold)) if cold || !cold_start => self.open_cycle(key),
+            Some((Phase::Open { .. }, false)) if cold_start && self.cycles[&key].attempts > 0 => {
+                let why = "the cycle has tasks running: make it a cold start once they have ended";
+                return Err(Refusal::Invalid(why.to_owned()));
+            }
             Some((Phase::Open { .. } | Phase::Dormant, cold)) => self.reopen_cycle(key, cold_start && !cold),
             _ => {
                 let calendar = &self.calendars[key.workflow.index()];

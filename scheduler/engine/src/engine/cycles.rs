@@ -33,6 +33,11 @@ impl Engine {
         cycle.expected = Arc::new(Expected::learned(&cycle, &mut self.history));
         self.versions += 1;
         (cycle.version, cycle.urgency_version) = (self.versions, self.versions);
+        // Before it is linked, since what it can do without depends on what has become of the alternatives.
+        if cycle.is_open() {
+            cycle.resume();
+            self.unsettled.push(key);
+        }
         let live = cycle.is_live();
         self.cycles.insert(key, Arc::new(cycle));
         if live {
@@ -65,10 +70,8 @@ impl Engine {
     /// Tries again whatever holds an open cycle up, and with `as_cold_start` makes it one.
     pub(super) fn reopen_cycle(&mut self, key: CycleKey, as_cold_start: bool) {
         let old = self.cycles[&key].clone();
-        if as_cold_start && old.attempts == 0 || old.phase == Phase::Dormant {
-            let cycle = old.remade(old.cold_start || as_cold_start);
-            self.insert_cycle(cycle);
-            self.cycle_mut(key).resume();
+        if as_cold_start || old.phase == Phase::Dormant {
+            self.insert_cycle(old.remade(old.cold_start || as_cold_start));
             self.save(|engine| engine.cycles[&key].record());
             self.attend_to(key);
         }

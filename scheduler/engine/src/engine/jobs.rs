@@ -32,6 +32,7 @@ impl Engine {
             id,
             spec,
             submitted: self.now,
+            incarnation: self.next_attempt.incarnation,
             state,
             tries: 0,
             evictions: 0,
@@ -102,6 +103,9 @@ impl Engine {
     }
 
     pub(super) fn queue_job(&mut self, id: JobId) {
+        if self.lingers(&Owner::Job(id)) {
+            return;
+        }
         let spec = self.jobs[&id].spec.clone();
         let pool = self.pool_or_new(spec.pool.as_ref());
         let job = &self.jobs[&id];

@@ -14,7 +14,7 @@ mod restore;
 mod tasks;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
 use isotach_workflow::{GateIx, Span, Time};
@@ -83,6 +83,8 @@ pub struct Engine {
     pub(crate) booked: Vec<(PoolId, NodeSet)>,
 
     pub(crate) attempts: BTreeMap<AttemptId, Attempt>,
+    /// Attempts that no longer count, but may still have processes. Their work is not tried again beside them.
+    lingering: BTreeSet<AttemptId>,
     next_attempt: AttemptId,
     pub(crate) jobs: BTreeMap<JobId, Job>,
     next_job: JobId,
@@ -149,6 +151,7 @@ impl Engine {
             bookings: Arc::default(),
             booked: Vec::new(),
             attempts: BTreeMap::new(),
+            lingering: BTreeSet::new(),
             next_attempt: AttemptId { incarnation: start.incarnation, serial: 1 },
             jobs: BTreeMap::new(),
             next_job: start.next_job,

@@ -98,6 +98,7 @@ impl Engine {
                     pool,
                     presence: Presence::Fenced,
                     drained: None,
+                    written_off: None,
                 });
                 id
             }
@@ -124,7 +125,8 @@ impl Engine {
     }
 
     fn fence(&mut self, id: NodeId) {
-        self.change_node(id, |node| node.presence = Presence::Fenced);
+        let written_off = Some(self.next_attempt);
+        self.change_node(id, |node| (node.presence, node.written_off) = (Presence::Fenced, written_off));
         self.save_node(id);
         self.lose_attempts(id, |_| true);
     }
@@ -140,7 +142,12 @@ impl Engine {
         self.save(|engine| {
             let node = engine.node(id);
             let fenced = node.presence == Presence::Fenced;
-            Record::Node(NodeRecord { spec: node.spec.clone(), drained: node.drained.clone(), fenced })
+            Record::Node(NodeRecord {
+                spec: node.spec.clone(),
+                drained: node.drained.clone(),
+                fenced,
+                written_off: node.written_off,
+            })
         });
     }
 }

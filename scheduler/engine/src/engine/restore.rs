@@ -9,7 +9,7 @@ use super::Engine;
 use crate::pool::Standing;
 use crate::{
     Attempt, AttemptId, AttemptRecord, Cycle, CycleKey, Effect, Eviction, Held, JobState, NodeId, NodeSet,
-    Owner, OwnerName, Phase, Record, Report, StopReason, TaskKey,
+    Owner, OwnerName, Phase, Record, Report, StopReason, TaskKey, TaskState,
 };
 
 impl Engine {
@@ -44,7 +44,9 @@ impl Engine {
                 }
                 Record::Node(record) => {
                     let id = self.register(record.spec);
-                    self.change_node(id, |node| node.drained = record.drained);
+                    self.change_node(id, |node| {
+                        (node.drained, node.written_off) = (record.drained, record.written_off);
+                    });
                     if !record.fenced {
                         self.fall_silent(id);
                     }
@@ -78,10 +80,7 @@ impl Engine {
                 self.insert_cycle(cycle);
             }
         }
-        for key in opened {
-            self.cycle_mut(key).resume();
-            self.attend_to(key);
-        }
+        opened.into_iter().for_each(|key| self.attend_to(key));
     }
 
     fn restore_attempt(&mut self, record: AttemptRecord) {
@@ -89,9 +88,11 @@ impl Engine {
         if self.attempts.contains_key(&record.id) {
             return;
         }
-        let owner =
-            self.resolve(&record.owner).filter(|owner| self.tries_of(owner) == Some(record.try_number));
-        let leaving = record.stop.is_some() || record.ended.is_some();
+        // After lost writes, a replaced attempt can have the same number as its replacement.
+        let is_replaced = matches!(record.stop, Some((_, StopReason::Replaced)));
+        let is_latest = |owner: &Owner| !is_replaced && self.tries_of(owner) == Some(record.try_number);
+        let owner = self.resolve(&record.owner).filter(is_latest);
+        let leaving = record.stop.is_some() || record.ended.is_some() || owner.is_none();
         let id = self.take_on(record, owner, head);
         if leaving {
             self.expect_to_vacate(id);
@@ -105,7 +106,7 @@ impl Engine {
             let is_over =
                 |report: &Report| matches!(report, Report::Ended { cleared: true, .. } | Report::Cleared);
             match held.ticket {
-                Some(ticket) if self.is_unrecorded(&ticket) => self.adopt(ticket, node),
+                Some(ticket) if self.is_unrecorded(&ticket, node) => self.adopt(ticket, node),
                 _ if held.reports.iter().any(is_over) => return self.forget(node, id),
                 Some(ticket) => {
                     self.take_on(ticket, None, node);
@@ -124,7 +125,10 @@ impl Engine {
     }
 
     /// Whether the attempt is later than any of its work that the store knew of.
-    fn is_unrecorded(&mut self, ticket: &AttemptRecord) -> bool {
+    fn is_unrecorded(&mut self, ticket: &AttemptRecord, node: NodeId) -> bool {
+        if self.node(node).written_off.is_some_and(|before| ticket.id < before) {
+            return false;
+        }
         if let OwnerName::Task { workflow, cycle, .. } = &ticket.owner {
             // Even the opening of its cycle may have been lost.
             self.follow_calendars();
@@ -135,15 +139,24 @@ impl Engine {
                 self.open_cycle(key);
             }
         }
-        let tries = self.resolve(&ticket.owner).and_then(|owner| self.tries_of(&owner));
-        tries.is_some_and(|tries| tries < ticket.try_number)
+        let Some(owner) = self.resolve(&ticket.owner) else { return false };
+        let could_be_theirs = match owner {
+            Owner::Task(task) => self.cycles[&task.cycle].task(task.task).state != TaskState::Succeeded,
+            // The number of a job that was lost from the store is given out again.
+            Owner::Job(job) => self.jobs[&job].incarnation <= ticket.id.incarnation,
+            Owner::Unknown(_) => false,
+        };
+        could_be_theirs && self.tries_of(&owner).is_some_and(|tries| tries < ticket.try_number)
     }
 
     fn adopt(&mut self, ticket: AttemptRecord, node: NodeId) {
         let Some(owner) = self.resolve(&ticket.owner) else { return };
         let earlier =
             self.attempts.values().filter(|attempt| attempt.owner == owner).map(|attempt| attempt.id);
-        earlier.collect::<Vec<AttemptId>>().into_iter().for_each(|id| self.supersede(id));
+        let earlier: Vec<AttemptId> = earlier.collect();
+        let was_cancelled =
+            earlier.iter().any(|id| matches!(self.attempts[id].stop, Some((_, StopReason::Cancelled))));
+        earlier.into_iter().for_each(|id| self.supersede(id));
         let (try_number, started) = (ticket.try_number, ticket.started);
         let id = self.take_on(ticket, Some(owner.clone()), node);
         self.save(|engine| Record::Attempt(engine.attempt_record(&engine.attempts[&id], false)));
@@ -152,6 +165,9 @@ impl Engine {
             Owner::Job(job) => {
                 self.unqueue_job(job);
                 self.mark_running(job, id);
+                if was_cancelled {
+                    self.stop(id, StopReason::Cancelled);
+                }
             }
             Owner::Unknown(_) => {}
         }
@@ -200,7 +216,7 @@ impl Engine {
         record.id
     }
 
-    fn resolve(&self, name: &OwnerName) -> Option<Owner> {
+    pub(super) fn resolve(&self, name: &OwnerName) -> Option<Owner> {
         match name {
             OwnerName::Job(job) => self.jobs.contains_key(job).then_some(Owner::Job(*job)),
             OwnerName::Task { workflow, cycle, name } => {

@@ -58,7 +58,7 @@ impl Urgency {
         let time = cycle.key.time.millis();
         let (latest, age) = match cycle.workflow.missed {
             // Every deadline of a backlog has passed, and least slack would take the oldest first.
-            Missed::NewestFirst if cycle.in_arrears => (Time::NEVER, -time),
+            Missed::NewestFirst if cycle.in_arrears => (Time::NEVER, Time::NEVER.millis() - time),
             _ => (self.latest, time),
         };
         Rank { given_up: false, priority: Reverse(self.priority), latest, age, tail: Reverse(self.tail) }
