@@ -27,6 +27,8 @@ pub struct Scenario {
     pub notice: Span,
     /// How long it takes to pick its work up again.
     pub restart: Span,
+    /// Decide after each of an instant's events, in the order of the pyss simulator, and not once for all.
+    pub in_turn: bool,
     /// Whether each stretch names its nodes, which takes much memory on a large, fragmented machine.
     pub records_placement: bool,
 }
@@ -45,6 +47,9 @@ pub struct Job {
 }
 
 impl Scenario {
+    /// All nodes are in the pool of work that names none.
+    pub const POOL: &str = "default";
+
     /// An empty machine under the default policy.
     pub fn on(nodes: u32, node: Amount) -> Scenario {
         Scenario {
@@ -59,6 +64,7 @@ impl Scenario {
             period: None,
             notice: Span::MINUTE,
             restart: Span::MINUTE,
+            in_turn: false,
             records_placement: false,
         }
     }

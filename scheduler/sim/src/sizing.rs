@@ -45,7 +45,7 @@ pub fn fewest_nodes(
     let mut tried = Vec::new();
     let mut is_enough = |nodes| {
         let trials: Vec<_> =
-            seeds.iter().map(|&seed| Trial { policy: policy.clone(), nodes, seed }).collect();
+            seeds.iter().map(|&seed| Trial { policy: policy.clone(), nodes, seed, in_turn: false }).collect();
         let summary = Summary::over(&study.summarize(&trials, advance));
         let enough = summary.deadlines_missed <= allowed_misses;
         tried.push(Probe { nodes, summary });
@@ -62,8 +62,8 @@ fn unhindered(study: &Study, seeds: &[u64], advance: &(dyn Fn(f64) + Sync)) -> (
     let alone = Study { base: Scenario { saturate: None, ..study.base.clone() }, trace: None, figures };
     let (mut misses, mut peak, mut widest) = (0, 0, 0);
     for &seed in seeds {
-        let (scenario, history) =
-            alone.run(&Trial { policy: Policy::default(), nodes: AMPLE_NODES, seed }, advance);
+        let (scenario, history) = alone
+            .run(&Trial { policy: Policy::default(), nodes: AMPLE_NODES, seed, in_turn: false }, advance);
         misses += Summary::of(&scenario, &history).deadlines_missed;
         peak = peak.max(peak_task_nodes(&scenario, &history));
         widest = history.stretches.iter().map(|stretch| stretch.request.nodes).fold(widest, u32::max);

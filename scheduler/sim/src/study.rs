@@ -13,7 +13,7 @@ use crate::{Chance, Figures, History, Scenario, Summary, Trace, simulate_with_pr
 const LONGEST_LEAD_IN: Span = Span::from_secs(7 * 86_400);
 
 pub struct Study {
-    /// Its nodes, policy, jobs and trace clock are set anew for each trial.
+    /// Each trial replaces what it names, and the jobs and trace clock.
     pub base: Scenario,
     pub trace: Option<Trace>,
     pub figures: Figures,
@@ -24,6 +24,8 @@ pub struct Trial {
     pub policy: Policy,
     pub nodes: u32,
     pub seed: u64,
+    /// As [`Scenario::in_turn`].
+    pub in_turn: bool,
 }
 
 impl Study {
@@ -67,6 +69,7 @@ impl Study {
         Scenario {
             nodes: trial.nodes,
             policy: trial.policy.clone(),
+            in_turn: trial.in_turn,
             jobs,
             trace_clock: lead_in.map_or(Span::ZERO, whole_days),
             ..self.base.clone()

@@ -49,6 +49,9 @@ pub struct Args {
     /// Ignore submit times and keep the queue full; leave out jobs wider than a quarter of the machine
     #[arg(long)]
     pub saturate: bool,
+    /// How the events of one instant are decided on [default: in-turn for a plain replay under easy, else together]
+    #[arg(long, value_name = "HOW", conflicts_with = "fewest_nodes")]
+    simultaneous: Option<Simultaneous>,
     /// Find the fewest nodes that keep the workflows on time
     ///
     /// On time means missing no more deadlines than the workflows miss alone on a machine of any size.
@@ -68,6 +71,22 @@ pub struct Args {
     pub json: bool,
     #[command(flatten)]
     pub world: WorldArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Simultaneous {
+    /// All are applied, and then the engine decides once
+    Together,
+    /// The engine decides after each, as the pyss simulator does
+    InTurn,
+}
+
+impl Args {
+    /// EASY's waits move by a tenth with the order of events, so a plain replay keeps to the published one.
+    pub fn in_turn(&self, policy: &str) -> bool {
+        let is_published = policy == "easy" && self.workflows.is_empty() && !self.saturate;
+        self.simultaneous.map_or(is_published, |how| how == Simultaneous::InTurn)
+    }
 }
 
 #[derive(clap::Args)]

@@ -36,11 +36,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return find_sizes(&args, &study, &policies);
     }
     let setting = Setting::of(&args, &study)?;
-    let trials: Vec<_> = (policies.iter())
-        .flat_map(|policy| {
-            args.seeds.0.iter().map(|&seed| Trial { policy: policy.clone(), nodes: study.base.nodes, seed })
-        })
-        .collect();
+    let mut trials = Vec::new();
+    for (name, policy) in args.policies.iter().zip(&policies) {
+        let (nodes, in_turn) = (study.base.nodes, args.in_turn(name));
+        trials.extend(args.seeds.0.iter().map(|&seed| Trial {
+            policy: policy.clone(),
+            nodes,
+            seed,
+            in_turn,
+        }));
+    }
     let summaries = match &trials[..] {
         [trial] if writes_files => vec![run_and_write(&args, &study, trial)?],
         _ => with_progress(Some(runs), |advance| study.summarize(&trials, advance)),

@@ -94,6 +94,14 @@ fn warn_of_tasks(base: &Scenario, graphs: &[Arc<Graph>]) {
             task.name, task.request
         ));
     }
+    if let Some(task) =
+        templates().find(|task| task.pool.as_deref().is_some_and(|pool| pool != Scenario::POOL))
+    {
+        output::warn(format_args!(
+            "warning: `{}` names a pool and never runs: the machine is one pool",
+            task.name
+        ));
+    }
     if let Some(task) = templates().find(|task| task.runtime.is_none()) {
         let (name, guess) = (&task.name, Course::UNDECLARED);
         output::warn(format_args!(

@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
-use isotach_engine::{Command, Eviction, JobId, JobSpec, Reply, Start};
+use isotach_engine::{AttemptId, Command, Eviction, JobId, JobSpec, Reply, Start};
 use isotach_workflow::{Span, Time};
 
 use super::Driver;
-use crate::{Job, JobFate};
+use crate::{Job, JobFate, Who};
 
 static NAME: LazyLock<Arc<str>> = LazyLock::new(|| "job".into());
 
@@ -24,10 +24,16 @@ impl<'a> Driver<'a> {
         self.next_job().filter(|_| self.scenario.saturate.is_none()).map(|job| self.scenario.submit_time(job))
     }
 
-    pub(super) fn submit_due(&mut self) {
-        while self.next_submission().is_some_and(|at| at <= self.now) {
-            self.submit_next();
-        }
+    pub(super) fn is_submission_due(&self) -> bool {
+        self.next_submission().is_some_and(|at| at <= self.now)
+    }
+
+    pub(super) fn has_used_its_estimate(&self, attempt: AttemptId) -> bool {
+        let stretch = self.running.get(&attempt).map(|running| &self.history.stretches[running.stretch]);
+        stretch.is_some_and(|stretch| match stretch.who {
+            Who::Job { index, .. } => self.now >= stretch.start + self.scenario.jobs[index].estimate,
+            Who::Task(_) => false,
+        })
     }
 
     pub(super) fn fill_queue(&mut self) {
@@ -36,7 +42,7 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn submit_next(&mut self) {
+    pub(super) fn submit_next(&mut self) {
         let index = self.history.jobs.len();
         let job = &self.scenario.jobs[index];
         let reply = self.command(Command::Submit(JobSpec {

@@ -7,7 +7,8 @@ mod jobs;
 mod nodes;
 
 use isotach_engine::{
-    AttemptId, Command, CycleKey, Effect, Engine, Event, InputKey, InputRef, Note, Reply, Settings, Start,
+    AttemptId, Command, CycleKey, Effect, Engine, Event, InputKey, InputRef, Note, Record, Reply, Settings,
+    Start, WorkflowRecord,
 };
 use isotach_workflow::{Span, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -37,6 +38,9 @@ pub fn simulate_with_progress(
     driver.load_workflows();
     driver.fill_queue();
     for instant in 1.. {
+        if scenario.in_turn && driver.now < driver.horizon() {
+            driver.apply_due_in_turn();
+        }
         driver.apply_due();
         if driver.now >= driver.horizon() {
             break;
@@ -107,6 +111,11 @@ impl<'a> Driver<'a> {
         for workflow in workflows {
             self.command(Command::Load { workflow: workflow.clone(), scheduled: workflow.cycles.is_some() });
         }
+        // Without a cursor, a workflow whose `cycles.start` is long past would catch up from there.
+        let cursor = Some(self.now - Span::from_millis(1));
+        let begun = |name| Record::Workflow(WorkflowRecord { name, first: None, cursor });
+        self.engine
+            .restore(self.now, workflows.iter().map(|workflow| begun(workflow.name.clone())).collect());
         for workflow in workflows.iter().filter(|workflow| workflow.cycles.is_none()) {
             let start =
                 Command::StartCycle { workflow: workflow.name.clone(), time: self.now, cold_start: true };
@@ -129,32 +138,63 @@ impl<'a> Driver<'a> {
 
     fn apply_due(&mut self) {
         while let Some(happening) = self.agenda.take_due(self.now) {
-            match happening {
-                Happening::Ends(attempt) => self.end_as_booked(attempt),
-                Happening::Meter { attempt, meter, value } => self.report_meter(attempt, meter, value),
-                Happening::Event { attempt, event } => self.report_event(attempt, event),
-                Happening::Arrives(input) => self.look(input),
-                Happening::NodeFails { node, so_far, lasts } => self.fail_node(node, so_far, lasts),
-                Happening::NodeReturns { node, so_far } => self.join_node(node, so_far),
+            self.apply(happening);
+        }
+        while self.is_submission_due() {
+            self.submit_next();
+        }
+    }
+
+    /// As pyss does: jobs at the end of their estimate are gone before anything else happens, submissions
+    /// come before completions, and each event is followed by a decision.
+    fn apply_due_in_turn(&mut self) {
+        let due: Vec<_> = std::iter::from_fn(|| self.agenda.take_due(self.now)).collect();
+        for &happening in &due {
+            if matches!(happening, Happening::Ends(attempt) if self.has_used_its_estimate(attempt)) {
+                self.apply(happening);
             }
         }
-        self.submit_due();
+        while self.is_submission_due() {
+            self.submit_next();
+            self.decide();
+        }
+        for happening in due {
+            self.apply(happening);
+            self.decide();
+        }
+    }
+
+    fn apply(&mut self, happening: Happening) {
+        match happening {
+            Happening::Ends(attempt) => self.end_as_booked(attempt),
+            Happening::Meter { attempt, meter, value } => self.report_meter(attempt, meter, value),
+            Happening::Event { attempt, event } => self.report_event(attempt, event),
+            Happening::Arrives(input) => self.look(input),
+            Happening::NodeFails { node, so_far, lasts } => self.fail_node(node, so_far, lasts),
+            Happening::NodeReturns { node, so_far } => self.join_node(node, so_far),
+        }
+    }
+
+    fn decide(&mut self) {
+        self.has_news = false;
+        for effect in self.engine.decide_and_plan(self.now) {
+            self.carry_out(effect);
+        }
     }
 
     /// Decides until nothing more follows at this instant.
     fn settle(&mut self) {
-        let mut deciding = self.has_news || self.engine.next_wake().is_some_and(|wake| wake <= self.now);
-        while deciding {
-            self.has_news = false;
-            for effect in self.engine.decide_and_plan(self.now) {
-                self.carry_out(effect);
-            }
-            self.apply_due();
+        self.has_news |= self.engine.next_wake().is_some_and(|wake| wake <= self.now);
+        loop {
             // Evicted jobs count as waiting, so they have to be back before the queue is topped up.
             if !self.has_news {
                 self.fill_queue();
             }
-            deciding = self.has_news;
+            if !self.has_news {
+                return;
+            }
+            self.decide();
+            self.apply_due();
         }
     }
 

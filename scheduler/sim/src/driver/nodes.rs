@@ -6,8 +6,8 @@ use isotach_engine::{Command, Event, NodeId, NodeSpec};
 use isotach_workflow::Span;
 
 use super::Driver;
-use crate::Ending;
 use crate::agenda::Happening;
+use crate::{Ending, Scenario};
 
 fn name(node: u32) -> Arc<str> {
     format!("node{node}").into()
@@ -20,7 +20,7 @@ impl Driver<'_> {
     }
 
     pub(super) fn join_node(&mut self, node: u32, failures_so_far: u32) {
-        let spec = NodeSpec { name: name(node), pool: "default".into(), capacity: self.scenario.node };
+        let spec = NodeSpec { name: name(node), pool: Scenario::POOL.into(), capacity: self.scenario.node };
         self.tell(Event::NodeJoined { node: spec, holds: Vec::new() });
         if let Some(outage) = self.world.outage(node, failures_so_far) {
             let failure = Happening::NodeFails { node, so_far: failures_so_far, lasts: outage.lasts };
