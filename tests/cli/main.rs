@@ -2,5 +2,7 @@
 
 mod agents;
 mod check;
+mod plan;
+mod simulate;
 mod support;
 mod usage;

@@ -1,0 +1,7 @@
+//! The simulator's own arithmetic, and seeded random scenarios that check the engine through it.
+
+mod accounts;
+mod draws;
+mod random;
+mod support;
+mod traces;
