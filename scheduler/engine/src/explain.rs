@@ -207,11 +207,11 @@ fn state_of(cycle: &Cycle, fact: Fact) -> (Option<String>, bool) {
 }
 
 /// To the second, which is as much as a person wants.
-fn rounded(span: Span) -> Span {
+pub(crate) fn rounded(span: Span) -> Span {
     Span::from_secs((span.millis() + 500) / 1000)
 }
 
-fn to_second(time: Time) -> Time {
+pub(crate) fn to_second(time: Time) -> Time {
     Time::EPOCH + rounded(time - Time::EPOCH)
 }
 

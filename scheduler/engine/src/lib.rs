@@ -21,6 +21,7 @@ mod plan;
 mod policy;
 mod pool;
 mod record;
+mod risk;
 mod snapshot;
 
 pub use attempt::{Attempt, Owner};
@@ -41,4 +42,5 @@ pub use pool::{Node, Presence};
 pub use record::{
     AttemptRecord, CycleRecord, InputRecord, NodeRecord, OwnerName, Record, TaskRecord, WorkflowRecord,
 };
+pub use risk::{Level, Risk, Risks, RootCause, assess};
 pub use snapshot::Snapshot;
