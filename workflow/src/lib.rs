@@ -15,8 +15,15 @@ mod resources;
 mod schedule;
 mod spelling;
 mod time;
+mod wait;
 mod workflow;
 mod yaml;
+
+/// Text and YAML with places, for other readers whose errors should look like the loader's.
+pub mod source {
+    pub use crate::problem::{Place, Source};
+    pub use crate::yaml::{Document, Node, read_text};
+}
 
 pub use folder::{Folder, check_neighbours, load_folder, load_neighbours};
 pub use graph::{
@@ -28,4 +35,5 @@ pub use resources::{Amount, Request};
 pub use schedule::Schedule;
 pub use spelling::{ValueError, counted, parse_memory_mib};
 pub use time::{Span, Time};
+pub use wait::Wait;
 pub use workflow::{Loaded, Missed, ShapeSize, Workflow};

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::Span;
 use crate::each::{Run, is_variable_name, whole_number};
+use crate::{Span, Wait};
 
 const DEEPEST: usize = 64;
 
@@ -11,6 +11,9 @@ pub(crate) enum Condition<'t> {
     One(Need<'t>),
     All(Vec<Condition<'t>>),
     Any(Vec<Condition<'t>>),
+    /// `first 2 of (a, b, c)`
+    Some(u32, Vec<Condition<'t>>),
+    Wait(Wait),
 }
 
 /// `first 28 of global:member[-6h, step=6].ready`
@@ -103,7 +106,8 @@ impl<'t> Condition<'t> {
     pub fn for_each_need(&self, visit: &mut impl FnMut(&Need<'t>)) {
         match self {
             Condition::One(need) => visit(need),
-            Condition::All(parts) | Condition::Any(parts) => {
+            Condition::Wait(_) => {}
+            Condition::All(parts) | Condition::Any(parts) | Condition::Some(_, parts) => {
                 parts.iter().for_each(|part| part.for_each_need(visit))
             }
         }
@@ -135,19 +139,71 @@ impl<'t> Parser<'t> {
 
     fn operand(&mut self, depth: usize) -> Result<Condition<'t>, SyntaxError> {
         self.skip_space();
+        if let Some(wait) = self.wait()? {
+            return Ok(Condition::Wait(wait));
+        }
         let opening = *self;
+        let quorum = self.quorum()?;
         if !self.eat("(") {
+            *self = opening;
             return self.need().map(Condition::One);
         }
         if depth == DEEPEST {
             return Err(opening.error(&format!("parentheses nest deeper than the limit of {DEEPEST}"), None));
         }
-        let inner = self.condition(depth + 1)?;
+        let inner = match quorum {
+            None => self.condition(depth + 1)?,
+            Some(quorum) => self.choice(quorum, opening, depth + 1)?,
+        };
         match self.eat(")") {
             true => Ok(inner),
             false if self.rest().is_empty() => Err(opening.error("this `(` is never closed", None)),
             false => Err(self.error("expected `and`, `or` or `)`", self.advice())),
         }
+    }
+
+    fn choice(
+        &mut self,
+        quorum: Quorum,
+        opening: Parser,
+        depth: usize,
+    ) -> Result<Condition<'t>, SyntaxError> {
+        let mut parts = vec![self.condition(depth)?];
+        while self.eat(",") {
+            parts.push(self.condition(depth)?);
+        }
+        match quorum {
+            Quorum::Patient(_) => {
+                Err(opening.error("a count of listed conditions is written `first N of`", None))
+            }
+            _ if quorum.count() as usize > parts.len() => {
+                Err(opening.error(&format!("only {} conditions are listed", parts.len()), None))
+            }
+            _ => Ok(Condition::Some(quorum.count(), parts)),
+        }
+    }
+
+    /// Looks ahead for a value, since a task may be called `after` or `on`.
+    fn wait(&mut self) -> Result<Option<Wait>, SyntaxError> {
+        let mut ahead = *self;
+        let Some(mut keyword) = ["after", "on", "from", "until"].into_iter().find(|word| ahead.keyword(word))
+        else {
+            return Ok(None);
+        };
+        if !ahead.rest().starts_with(char::is_whitespace) {
+            return Ok(None);
+        }
+        if keyword == "on" {
+            keyword = ["day", "minute"].into_iter().find(|word| ahead.keyword(word)).unwrap_or(keyword);
+        }
+        let value = ahead.take_while(|c| !c.is_whitespace() && !matches!(c, ')' | ','));
+        if matches!(value, "" | "and" | "or") {
+            return Ok(None);
+        }
+        *self = ahead;
+        let bytes = self.at - value.len()..self.at;
+        self.skip_space();
+        Wait::parse(keyword, value).map(Some).map_err(|cause| SyntaxError { bytes, cause, help: None })
     }
 
     fn need(&mut self) -> Result<Need<'t>, SyntaxError> {
@@ -175,7 +231,8 @@ impl<'t> Parser<'t> {
             self.selectors(&mut need)?;
         }
         if self.eat(".") {
-            need.signal = Some(self.word()).filter(|signal| !signal.is_empty());
+            let signal = self.take_while(|c| is_name_char(c) || matches!(c, '{' | '}'));
+            need.signal = Some(signal).filter(|signal| !signal.is_empty());
             if need.signal.is_none() {
                 return Err(self.error("expected a state, an event or a meter after the dot", None));
             }

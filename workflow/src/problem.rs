@@ -16,7 +16,7 @@ const MOST_KEPT: usize = 1000;
 const LONGEST_LINE_SHOWN: usize = 2000;
 
 /// A file's text, under the path by which the user knows it.
-pub(crate) struct Source {
+pub struct Source {
     pub path: PathBuf,
     pub text: String,
     line_starts: OnceLock<Vec<u32>>,
@@ -41,7 +41,7 @@ impl Source {
 
 /// Some bytes of a file, or the file as a whole.
 #[derive(Clone)]
-pub(crate) struct Place {
+pub struct Place {
     source: Arc<Source>,
     bytes: Option<Range<usize>>,
 }

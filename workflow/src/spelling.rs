@@ -23,7 +23,7 @@ impl Time {
     }
 
     /// `None` if the strftime format is wrong or the instant is outside the calendar.
-    pub(crate) fn format(self, format: &str) -> Option<String> {
+    pub fn format(self, format: &str) -> Option<String> {
         jiff::fmt::strtime::format(format, self.timestamp()?).ok()
     }
 

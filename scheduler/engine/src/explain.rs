@@ -164,6 +164,10 @@ impl Snapshot {
             }
             Gate::Patient { quorum, .. } => tally(cycle, *quorum),
             Gate::Fact(fact) => state_of(cycle, *fact),
+            Gate::Wait(wait) => match wait.holds_from(cycle.key.time).filter(|&at| at < Time::NEVER) {
+                Some(at) => (Some(format!("that is at {at}")), false),
+                None => (None, true),
+            },
             Gate::Outside(outside) => match &cycle.links[outside.index()] {
                 Link::Awaited(_) => (Some("that cycle is still to come".to_owned()), false),
                 link => (link.obstacle().map(str::to_owned), link.obstacle().is_some()),

@@ -12,6 +12,7 @@ impl Graph {
     pub fn describe(&self, gate: GateIx) -> String {
         match (&self[gate], self.subjects.get(&gate)) {
             (Gate::Fact(fact), _) => self.describe_fact(*fact),
+            (Gate::Wait(wait), _) => wait.to_string(),
             (Gate::Outside(outside), _) => describe_outside(&self[*outside]),
             (Gate::Patient { quorum, .. }, _) => {
                 self.describe(*quorum).trim_start_matches("first ").to_owned()
@@ -29,7 +30,11 @@ impl Graph {
                 if of.len() > MOST_PARTS {
                     parts.push(format!("{} more", of.len() - MOST_PARTS));
                 }
-                parts.join(if *count == 1 { " or " } else { " and " })
+                match *count as usize {
+                    1 => parts.join(" or "),
+                    count if count == of.len() => parts.join(" and "),
+                    count => format!("first {count} of ({})", parts.join(", ")),
+                }
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The circuit's edges in the direction that news travels, and the order that follows from them.
 
 use super::{Fact, Gate, GateIx, Graph, InputIx, OutsideIx, Step, TaskIx};
+use crate::Wait;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Links {
@@ -8,6 +9,7 @@ pub(crate) struct Links {
     input_gates: Rows<GateIx>,
     readers: Rows<Step>,
     outside_gates: Vec<GateIx>,
+    waits: Vec<(GateIx, Wait)>,
 }
 
 /// Many short lists in two allocations.
@@ -63,6 +65,11 @@ impl Graph {
         self.links.outside_gates[outside.index()]
     }
 
+    /// The gates that wait for the clock, the calendar or an operator.
+    pub fn waits(&self) -> &[(GateIx, Wait)] {
+        &self.links.waits
+    }
+
     /// The gates that have this one as child or quorum, and the tasks that have it as `needs` or `skip_if`.
     #[inline]
     pub fn readers(&self, gate: GateIx) -> &[Step] {
@@ -90,6 +97,12 @@ impl Graph {
             task_gates: Rows::new(self.tasks.len(), about_tasks),
             input_gates: Rows::new(self.inputs.len(), about_inputs),
             readers: Rows::new(self.gates.len(), by_gates.chain(by_tasks)),
+            waits: gates
+                .clone()
+                .filter_map(
+                    |(index, gate)| if let Gate::Wait(wait) = gate { Some((index, *wait)) } else { None },
+                )
+                .collect(),
             outside_gates: gates
                 .filter(|(_, gate)| matches!(gate, Gate::Outside(_)))
                 .map(|(index, _)| index)

@@ -17,7 +17,7 @@ pub use self::script::{InputFile, Script};
 pub(crate) use self::select::{Choice, Mismatch, Pin, Query, STATES, Wanted};
 pub use self::select::{Outside, Selection};
 use crate::each::Params;
-use crate::{Request, Span};
+use crate::{Request, Span, Wait};
 
 /// One cycle's expanded graph, shared by all cycles of the same shape.
 ///
@@ -106,6 +106,8 @@ pub struct Template {
     pub pool: Option<Arc<str>>,
     pub runtime: Option<Span>,
     pub time_limit: Option<Span>,
+    /// The offset from the cycle at which a task that still waits for its needs is dropped.
+    pub expiry: Option<Span>,
     pub grace: Span,
     pub retries: u32,
     pub events: Vec<Arc<str>>,
@@ -150,6 +152,7 @@ pub struct InputTemplate {
 pub enum Gate {
     Fact(Fact),
     Outside(OutsideIx),
+    Wait(Wait),
     /// `and` is n of n, `or` is 1 of n, `first 28 of` is 28 of n. No child appears twice.
     ///
     /// `count` is from 1 to the number of children, except in 1 of none: the gate that can never hold, which
@@ -223,7 +226,7 @@ impl Gate {
     /// The gates that this one reads.
     pub fn children(&self) -> &[GateIx] {
         match self {
-            Gate::Fact(_) | Gate::Outside(_) => &[],
+            Gate::Fact(_) | Gate::Outside(_) | Gate::Wait(_) => &[],
             Gate::AtLeast { of, .. } => of,
             Gate::Patient { quorum, .. } => std::slice::from_ref(quorum),
         }

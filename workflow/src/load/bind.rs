@@ -46,7 +46,7 @@ enum Reach<'w> {
 
 #[derive(Clone, Copy)]
 struct Follow {
-    /// The pin that follows, or else the meter's threshold.
+    /// The pin that follows, or else the meter's threshold or the event's name.
     pin: Option<usize>,
     param: usize,
     shift: i64,
@@ -67,7 +67,8 @@ impl Bound<'_, '_> {
 
     fn follow(&mut self, param: usize, pin: Option<usize>, shift: i64, owner: &Owner) -> Result<(), Problem> {
         let followed = &owner.params.0[param];
-        if (shift != 0 || pin.is_none()) && !followed.is_numeric() {
+        let is_threshold = pin.is_none() && self.need.at_least.is_some();
+        if (shift != 0 || is_threshold) && !followed.is_numeric() {
             let cause =
                 format!("`{}` is counted with here, but not all its values are whole numbers", followed.name);
             return Err(self.place().error(cause));
@@ -109,6 +110,9 @@ impl Bound<'_, '_> {
             }
         }
         match self.need.at_least {
+            None if let Some([_, name, _]) = self.need.signal.and_then(around_parameter) => {
+                self.follow(self.own_param(name, owner)?, None, 0, owner)
+            }
             Some(Sum { param: Some(name), plus }) => {
                 self.follow(self.own_param(name, owner)?, None, plus, owner)
             }
@@ -122,7 +126,11 @@ impl Bound<'_, '_> {
             match (pin, &mut self.query.wanted) {
                 (Some(pin), _) => self.query.pins[pin].choice = Choice::Partner(value),
                 (None, Wanted::Meter(_, at_least)) => *at_least = value.number().unwrap_or(0),
-                (None, _) => {}
+                (None, wanted) => {
+                    if let Some([before, _, after]) = self.need.signal.and_then(around_parameter) {
+                        *wanted = Wanted::Named(format!("{before}{value}{after}").into());
+                    }
+                }
             }
         }
     }
@@ -316,6 +324,12 @@ impl<'d, 'w> Wiring<'d, 'w> {
             self.problems.push(bound.place().error(cause).hint(help).warning());
         }
     }
+}
+
+/// Splits `wrote_{step}_grib` at its braces.
+fn around_parameter(event: &str) -> Option<[&str; 3]> {
+    let (before, rest) = event.split_once('{')?;
+    rest.split_once('}').map(|(name, after)| [before, name, after])
 }
 
 fn outside(bound: &Bound, workflow: Arc<str>, name: Arc<str>) -> Outside {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::graph::Query;
 use crate::needs::Quorum;
-use crate::{Fact, Gate, GateIx, Outside, OutsideIx, Signal, Span, TaskIx};
+use crate::{Fact, Gate, GateIx, Outside, OutsideIx, Signal, Span, TaskIx, Wait};
 
 /// What a condition comes to for one task.
 #[derive(Clone, Copy, PartialEq)]
@@ -97,6 +97,20 @@ impl Circuit {
             _ if parts.contains(&Verdict::Removed) => Verdict::Removed,
             _ => Verdict::Never,
         }
+    }
+
+    /// Parts that drop out are not waited for.
+    pub fn some(&mut self, count: u32, parts: &[Verdict]) -> Verdict {
+        let count = count.min(parts.iter().filter(|part| **part != Verdict::Removed).count() as u32);
+        match distinct_gates(parts) {
+            _ if count == 0 => Verdict::Removed,
+            of if of.len() < count as usize => Verdict::Never,
+            of => Verdict::Gate(self.at_least(count, of)),
+        }
+    }
+
+    pub fn wait(&mut self, wait: Wait) -> Verdict {
+        Verdict::Gate(self.shared(Gate::Wait(wait)))
     }
 
     pub fn never(&mut self) -> GateIx {

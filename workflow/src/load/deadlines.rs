@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::layout::Clauses;
-use crate::{Fact, Gate, GateIx, Graph, InputSignal, Problems, Signal, Span, Step, TaskIx};
+use crate::{Fact, Gate, GateIx, Graph, InputSignal, Problems, Signal, Span, Step, TaskIx, Wait};
 
 const MOST_SHOWN: usize = 8;
 
@@ -64,7 +64,8 @@ impl Earliest<'_> {
     fn moment(&self, gate: GateIx) -> Moment {
         match &self.graph[gate] {
             Gate::Fact(fact) => Moment { at: self.time_of(*fact), cause: Some(gate) },
-            Gate::Outside(_) => Moment::default(),
+            Gate::Wait(Wait::After(offset)) => Moment { at: *offset, cause: Some(gate) },
+            Gate::Outside(_) | Gate::Wait(_) => Moment::default(),
             Gate::Patient { quorum, .. } => self.gates[quorum.index()],
             Gate::AtLeast { of, .. } if of.is_empty() => Moment::default(),
             Gate::AtLeast { count, of } => {

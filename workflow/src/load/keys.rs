@@ -17,7 +17,7 @@ const DECLARATIONS: &[&str] = &["inputs", "limits"];
 const DEFAULTS: &[&str] =
     &["setup", "shell", "env", "workdir", "resources", "time_limit", "grace", "retries", "backoff"];
 const WORK: &[&str] =
-    &["run", "needs", "runtime", "each", "deadline", "meters", "events", "skip_if", "limit"];
+    &["run", "needs", "runtime", "each", "deadline", "meters", "events", "skip_if", "limit", "expiry"];
 const PRESENCE: &[&str] = &["hours", "only", "by_hour"];
 const ARRIVAL: &[&str] = &["file", "expected", "cutoff", "on_cutoff", "marker", "messages", "settle", "each"];
 

@@ -107,6 +107,8 @@ impl<'d> Builder<'d, '_> {
         for (key, value) in pairs_at(entry.body, self.hour) {
             match key.key() {
                 "needs" => clauses.needs = Some(value),
+                // The workflow's own is the whole cycle's.
+                "expiry" if index == 0 => {}
                 "skip_if" => clauses.skip_if = Some(value),
                 "limit" => self.join_limits(entry, value, &mut settings.limits),
                 key => settings.apply(key, value, self.problems),
@@ -153,6 +155,7 @@ impl<'d> Builder<'d, '_> {
             pool: settings.pool,
             runtime: settings.runtime,
             time_limit: settings.time_limit,
+            expiry: settings.expiry,
             retries: settings.retries,
             events: settings.events,
             meters: settings.meters,

@@ -12,10 +12,10 @@ use super::shapes::Shapes;
 use crate::each::Params;
 use crate::graph::Target;
 use crate::hours::Hours;
-use crate::needs::Condition;
+use crate::needs::{Condition, Need};
 use crate::problem::Place;
 use crate::yaml::Node;
-use crate::{Fact, GateIx, Graph, Problems, Span, TaskIx, Template};
+use crate::{Fact, GateIx, Graph, Problems, Span, TaskIx, Template, Wait};
 
 /// The most links that the needs of one cycle may make.
 const MOST_LINKS: usize = 12_000_000;
@@ -58,6 +58,8 @@ enum Tree<'d, 'w> {
     One(Box<Bound<'d, 'w>>),
     All(Vec<Tree<'d, 'w>>),
     Any(Vec<Tree<'d, 'w>>),
+    Some(u32, Vec<Tree<'d, 'w>>),
+    Fixed(Verdict),
     /// Worked out already, for each instance of a group.
     Known(Vec<Verdict>),
 }
@@ -73,15 +75,15 @@ impl Tree<'_, '_> {
     fn is_patient(&self) -> bool {
         match self {
             Tree::One(bound) => bound.is_patient(),
-            Tree::All(parts) | Tree::Any(parts) => parts.iter().any(Tree::is_patient),
-            Tree::Known(_) => false,
+            Tree::All(parts) | Tree::Any(parts) | Tree::Some(_, parts) => parts.iter().any(Tree::is_patient),
+            Tree::Known(_) | Tree::Fixed(_) => false,
         }
     }
 
     fn size(&self) -> usize {
         match self {
-            Tree::One(_) | Tree::Known(_) => 1,
-            Tree::All(parts) | Tree::Any(parts) => parts.iter().map(Tree::size).sum(),
+            Tree::One(_) | Tree::Known(_) | Tree::Fixed(_) => 1,
+            Tree::All(parts) | Tree::Any(parts) | Tree::Some(_, parts) => parts.iter().map(Tree::size).sum(),
         }
     }
 }
@@ -228,8 +230,24 @@ impl<'d, 'w> Wiring<'d, 'w> {
         match condition {
             Condition::All(parts) => Some(Tree::All(trees(parts))),
             Condition::Any(parts) => Some(Tree::Any(trees(parts))),
-            Condition::One(need) => self.bind(node, need, owner).map(Box::new).map(Tree::One),
+            Condition::Some(count, parts) => Some(Tree::Some(count, trees(parts))),
+            Condition::Wait(wait) => Some(Tree::Fixed(self.circuit.wait(wait))),
+            Condition::One(need) => match self.plain_word(node, &need, owner) {
+                Some(verdict) => Some(Tree::Fixed(verdict)),
+                None => self.bind(node, need, owner).map(Box::new).map(Tree::One),
+            },
         }
+    }
+
+    /// `never`, `operator` and the like.
+    fn plain_word(&mut self, node: Node, need: &Need, owner: &Owner) -> Option<Verdict> {
+        let word = &node.key()[need.bytes.clone()];
+        let wait = Wait::named(word, self.cold_start)?;
+        if self.shapes.outline.resolve(word, owner.entry).is_some() {
+            return None;
+        }
+        self.looks_back |= Wait::named(word, !self.cold_start) != Some(wait);
+        Some(self.circuit.wait(wait))
     }
 
     fn evaluate(
@@ -245,6 +263,12 @@ impl<'d, 'w> Wiring<'d, 'w> {
         let is_all = matches!(tree, Tree::All(_));
         match tree {
             Tree::Known(verdicts) => verdicts[instance as usize],
+            Tree::Fixed(verdict) => *verdict,
+            Tree::Some(count, parts) => {
+                let verdicts: Vec<Verdict> =
+                    parts.iter_mut().map(|part| self.evaluate(part, params, instance, task)).collect();
+                self.circuit.some(*count, &verdicts)
+            }
             Tree::One(bound) => match (self.verdict(bound, params, instance), task) {
                 (Verdict::Gate(gate), Some(task)) if bound.is_patient() => {
                     Verdict::Gate(self.circuit.patient(gate, task))

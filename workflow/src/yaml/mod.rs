@@ -17,7 +17,7 @@ use crate::spelling::ValueError;
 
 const LARGEST_FILE_MIB: u64 = 256;
 
-pub(crate) struct Document {
+pub struct Document {
     source: Arc<Source>,
     /// The children of each list or mapping lie together; a mapping's alternate between key and value.
     items: Vec<Item>,
@@ -48,13 +48,13 @@ enum Kind {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Node<'d> {
+pub struct Node<'d> {
     document: &'d Document,
     item: &'d Item,
 }
 
 /// Reads a file as UTF-8 or, if its byte-order mark says so, UTF-16.
-pub(crate) fn read_text(path: &Path) -> Result<String, Problem> {
+pub fn read_text(path: &Path) -> Result<String, Problem> {
     let refuse = |why: String| Place::file(path).error(format!("cannot read {}: {why}", path.display()));
     let metadata = path.metadata().map_err(|error| refuse(error.to_string()))?;
     if metadata.len() > LARGEST_FILE_MIB << 20 {

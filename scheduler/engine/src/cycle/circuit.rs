@@ -175,6 +175,10 @@ impl Cycle {
         match &self.graph[gate] {
             Gate::Fact(fact) => self.truth_of(*fact),
             Gate::Outside(_) => state.truth,
+            Gate::Wait(wait) => match wait.holds_from(self.key.time) {
+                Some(at) => Truth::when(at <= self.clock, false),
+                None => Truth::Never,
+            },
             Gate::AtLeast { count, of } => Truth::of_quorum(*count, of.len(), state.met, state.never),
             Gate::Patient { quorum, .. } => {
                 let members = self.gate(*quorum);

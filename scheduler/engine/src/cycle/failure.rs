@@ -1,6 +1,6 @@
 //! Whether a cycle can carry on after a failure, and whether it has come to a stop.
 
-use isotach_workflow::{Fact, Gate, GateIx, InputIx, InputSignal, Signal, Step, TaskIx};
+use isotach_workflow::{Fact, Gate, GateIx, InputIx, InputSignal, Signal, Step, TaskIx, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Cycle, InputState, TaskState, Truth};
@@ -92,7 +92,7 @@ impl Cycle {
     pub(crate) fn has_stalled(&self) -> bool {
         let troubled = || {
             let blocked = self.links.iter().any(|link| link.obstacle().is_some());
-            self.count(TaskState::Failed) + self.holding_inputs > 0 || blocked
+            self.count(TaskState::Failed) + self.holding_inputs > 0 || blocked || self.waits_for_operator()
         };
         if !self.is_open() || self.is_busy() || !troubled() {
             return false;
@@ -126,6 +126,7 @@ impl Cycle {
             (_, Gate::Fact(Fact::Input(input, _))) => {
                 either(matches!(self.input(*input), InputState::Awaited { .. }))
             }
+            (_, Gate::Wait(wait)) => either(*wait != Wait::Operator),
             (_, Gate::Outside(outside)) => either(self.links[outside.index()].obstacle().is_none()),
             (_, Gate::Patient { quorum, .. }) => gates[quorum.index()],
             (_, Gate::AtLeast { count, of }) => Hope {

@@ -3,6 +3,7 @@
 //! A cycle knows nothing of nodes or attempts. It lists what has changed, and the engine acts on the list.
 
 mod circuit;
+mod clock;
 mod expected;
 mod failure;
 mod state;
@@ -39,6 +40,8 @@ pub struct Cycle {
     pub(crate) links: Vec<Link>,
     pub(crate) expected: Arc<Expected>,
     pub(crate) opened_at: Time,
+    /// The time that its conditions on the clock have been told.
+    clock: Time,
     /// It opened only after its successor was due.
     pub(crate) in_arrears: bool,
     pub(crate) expired: bool,
@@ -111,6 +114,7 @@ impl Cycle {
             links: vec![Link::Awaited(key); graph.outside.len()],
             expected: Arc::default(),
             opened_at: key.time,
+            clock: Time::MIN,
             in_arrears: false,
             expired: false,
             stalled: false,
@@ -331,6 +335,10 @@ impl Cycle {
         let unstarted = |state| matches!(state, TaskState::Waiting | TaskState::Ready | TaskState::BackOff);
         let dropped: Vec<TaskIx> =
             self.tasks().filter(|(_, run)| unstarted(run.state)).map(|(task, _)| task).collect();
+        self.drop_expired(&dropped);
+    }
+
+    fn drop_expired(&mut self, dropped: &[TaskIx]) {
         // All are marked before any is propagated, or the rest would count as branches not taken.
         dropped.iter().for_each(|&task| self.mark(task, TaskState::Expired));
         dropped.iter().for_each(|&task| self.refresh_task(task));

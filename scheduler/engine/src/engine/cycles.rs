@@ -99,6 +99,9 @@ impl Engine {
         for (task, run) in cycle.tasks().filter(|(_, run)| run.state == TaskState::BackOff) {
             self.set_timer(run.ended().unwrap_or(self.now), Timer::Retry(key.task(task)));
         }
+        for at in cycle.alarms() {
+            if at <= self.now { self.clock_due(key, at) } else { self.set_timer(at, Timer::Clock(key)) }
+        }
         // A cycle that someone opens after its expiry is wanted all the same.
         if let Some(at) =
             cycle.workflow.expiry.map(|expiry| key.time + expiry).filter(|&at| at > cycle.opened_at)
@@ -106,6 +109,12 @@ impl Engine {
             self.set_timer(at, Timer::Expiry(key));
         }
         self.planning.want_now();
+    }
+
+    pub(super) fn clock_due(&mut self, key: CycleKey, at: Time) {
+        if self.cycles.get(&key).is_some_and(|cycle| cycle.is_open()) {
+            self.cycle_mut(key).tell_time(at);
+        }
     }
 
     pub(super) fn expiry_due(&mut self, key: CycleKey) {

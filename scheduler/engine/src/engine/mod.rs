@@ -103,6 +103,7 @@ enum Timer {
     CutOff(InputKey),
     Retry(TaskKey),
     Expiry(CycleKey),
+    Clock(CycleKey),
     Lease(NodeId),
 }
 
@@ -256,6 +257,7 @@ impl Engine {
                 Timer::CutOff(input) => self.cutoff_due(input),
                 Timer::Retry(task) => self.retry_due(task),
                 Timer::Expiry(cycle) => self.expiry_due(cycle),
+                Timer::Clock(cycle) => self.clock_due(cycle, at),
                 Timer::Lease(node) => self.lease_due(node, at),
             }
         }

@@ -82,6 +82,7 @@ impl<'a> Pass<'a> {
                 }
                 times
             }
+            (_, Gate::Wait(wait)) => wait.holds_from(self.cycle.key.time).map_or(Times::NEVER, Times::at),
             (_, Gate::Outside(index)) => outside(index.index()),
             (_, Gate::AtLeast { count, of }) => {
                 Times::nth(*count as usize, of.iter().map(|child| self.gates[child.index()]))
@@ -107,6 +108,10 @@ impl<'a> Pass<'a> {
             }
             TaskState::Waiting => {
                 let opens = if cycle.phase == Phase::Ahead { cycle.key.time.max(now) } else { now };
+                if cycle.graph[task].skip_if.is_some_and(|gate| self.gates[gate.index()] == Times::PAST) {
+                    self.stays[task.index()].end = Times::at(opens);
+                    return;
+                }
                 let needs = cycle.graph[task].needs.map_or(Times::PAST, |gate| self.gates[gate.index()]);
                 if let Some(gate) = cycle.graph[task].needs.filter(|_| needs.early >= Time::NEVER) {
                     self.stays[task.index()].end = self.decided(gate);
@@ -136,6 +141,7 @@ impl<'a> Pass<'a> {
             Gate::Fact(Fact::Task(task, _)) => self.gates[gate.index()].min(self.stays[task.index()].end),
             Gate::Fact(Fact::Input(input, _)) => arrival(self.cycle, *input, self.now),
             Gate::Outside(_) if self.gates[gate.index()].early >= Time::NEVER => Times::at(self.now),
+            Gate::Wait(wait) => wait.holds_from(self.cycle.key.time).map_or(Times::PAST, Times::at),
             Gate::Outside(_) | Gate::Patient { .. } => self.gates[gate.index()],
         }
     }

@@ -202,6 +202,7 @@ impl<'a, 'b> Placer<'a, 'b> {
             Step::Gate(own) => match &cycle.graph[own] {
                 Gate::AtLeast { of, .. } => stack.extend(of.iter().rev().copied().map(gate)),
                 _ if cycle.truth(own) != Truth::Open => {}
+                Gate::Wait(_) => {}
                 Gate::Fact(fact) => stack.extend(task_of(index, fact)),
                 Gate::Patient { quorum, .. } => stack.push(gate(*quorum)),
                 Gate::Outside(outside) => {

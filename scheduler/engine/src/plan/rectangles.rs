@@ -81,7 +81,7 @@ fn components(cycle: &Cycle) -> Vec<usize> {
     for &step in &graph.order {
         let Step::Gate(gate) = step else { continue };
         // Tasks that merely wait for the same earlier cycle are not one burst.
-        if !matches!(graph[gate], Gate::Outside(_)) {
+        if !matches!(graph[gate], Gate::Outside(_) | Gate::Wait(_)) {
             for &reader in graph.readers(gate) {
                 sets.union(index(step), index(reader));
             }

@@ -160,6 +160,7 @@ fn deciding(gate: GateIx, cycle: &Cycle, stays: &[Stay]) -> (Time, Option<TaskIx
             (fact_times(cycle, stays, *fact, Time::MIN).usual, task)
         }
         Gate::Outside(_) => (if cycle.truth(gate) == Truth::Met { Time::MIN } else { Time::NEVER }, None),
+        Gate::Wait(wait) => (wait.holds_from(cycle.key.time).unwrap_or(Time::NEVER), None),
         Gate::Patient { quorum, .. } => deciding(*quorum, cycle, stays),
         Gate::AtLeast { count, of } => {
             let mut children: Vec<_> = of.iter().map(|&child| deciding(child, cycle, stays)).collect();

@@ -136,6 +136,7 @@ impl Urgencies {
                     match &graph[gate] {
                         _ if cycle.truth(gate) == Truth::Never => {}
                         Gate::Fact(fact) => pass_to_fact(cycle, &mut tasks, *fact, urgency),
+                        Gate::Wait(_) => {}
                         Gate::Outside(index) => outside[index.index()] = urgency,
                         Gate::AtLeast { of, .. } => of.iter().copied().for_each(pass_on),
                         Gate::Patient { quorum, .. } => pass_on(*quorum),

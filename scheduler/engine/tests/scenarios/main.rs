@@ -2,6 +2,7 @@
 
 mod calendar;
 mod capacity;
+mod clock;
 mod failure;
 mod inputs;
 mod learning;
