@@ -28,4 +28,5 @@ mod wire;
 
 pub use agent::Agent;
 pub use config::{Config, host_name};
+pub use logs::read_log;
 pub use signals::signal_number;

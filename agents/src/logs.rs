@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
 use std::time::Duration;
 
 use isotach_proto::agent::{AttemptId, LogChunk, ReadLog};
@@ -22,6 +23,11 @@ pub fn read(spool: &Spool, request: ReadLog) -> LogChunk {
         };
     }
     chunk
+}
+
+/// Reads a log straight from a spool folder on this host, whether or not its agent runs.
+pub fn read_log(spool: &Path, request: ReadLog) -> io::Result<LogChunk> {
+    Ok(read(&Spool::open(&spool.canonicalize()?)?, request))
 }
 
 fn read_into(chunk: &mut LogChunk, mut file: File, request: ReadLog) -> io::Result<()> {
@@ -73,6 +79,7 @@ impl Retention {
                 files += 1;
                 bytes += size;
             } else {
+                fs::remove_file(spool.script(id)).ok();
                 fs::remove_file(spool.log(id))?;
             }
         }

@@ -46,6 +46,11 @@ impl Spool {
         self.0.join(format!("logs/{id}.log"))
     }
 
+    /// The script that came with an attempt's launch. It is kept as long as the log.
+    pub fn script(&self, id: AttemptId) -> PathBuf {
+        self.log(id).with_extension("script")
+    }
+
     /// Holds `isotach` and nothing else, so that it hides no other program on a script's `PATH`.
     pub fn bin(&self) -> PathBuf {
         self.0.join("bin")

@@ -96,8 +96,15 @@ impl Setting {
             let text = CString::new([name.as_bytes(), b"=", value.as_bytes()].concat());
             text.map_err(|_| anyhow!("the variable {} holds a NUL byte", name.display()))
         };
+        let mut argv: Vec<_> = launch.argv.iter().map(terminated).collect::<Result<_>>()?;
+        if let Some(script) = &launch.script {
+            let file = self.spool.script(launch.id.unwrap_or_default());
+            fs::write(&file, &script.text).with_context(|| format!("cannot write {}", file.display()))?;
+            argv.push(terminated(file)?);
+            argv.extend(script.arguments.iter().map(terminated).collect::<Result<Vec<_>>>()?);
+        }
         Ok(Program {
-            argv: launch.argv.iter().map(terminated).collect::<Result<_>>()?,
+            argv,
             paths: paths.iter().map(terminated).collect::<Result<_>>()?,
             env: env.into_iter().map(variable).collect::<Result<_>>()?,
             workdir: terminated(workdir)?,
