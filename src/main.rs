@@ -1,7 +1,10 @@
 //! The `isotach` command line: parse, call, print.
 
+mod client;
 mod commands;
+mod host;
 mod output;
+mod wording;
 
 use std::process::ExitCode;
 

@@ -2,7 +2,9 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::ops::Range;
 
+use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 
 /// Writes `text` and a newline to standard output, with control characters made harmless.
@@ -32,6 +34,26 @@ pub fn wants_colour(stream: &impl IsTerminal) -> bool {
 /// cannot steer the terminal.
 pub fn printable(text: &str) -> String {
     escape(text, |c| c.is_control() && !matches!(c, '\n' | '\t'))
+}
+
+/// As [`printable`], for a name, in which a newline could pass for a line of ours.
+pub fn one_line(text: &str) -> String {
+    escape(text, char::is_control)
+}
+
+/// Plain columns, with those in `numeric` set to the right. `header` may be empty.
+pub fn table(header: &[&str], numeric: Range<usize>, rows: Vec<Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.add_row_if(|_, _| !header.is_empty(), header);
+    table.add_rows(rows.into_iter().map(|row| row.into_iter().map(|cell| one_line(&cell))));
+    for (nth, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if numeric.contains(&nth) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
 }
 
 fn escape(text: &str, is_harmful: impl Fn(char) -> bool) -> String {

@@ -41,7 +41,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let name = args.name.unwrap_or_else(host_name);
-    let spool = args.spool.unwrap_or_else(|| args.state.join("agents").join(&name));
+    let spool = args.spool.unwrap_or_else(|| crate::host::spool(&args.state, &name));
     let host = Config::new(Address::of_state(&args.state), spool)?;
     let config = Config {
         name,

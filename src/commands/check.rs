@@ -1,13 +1,13 @@
 //! `isotach check`: loads a workflow file and tells all that is wrong with it.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use isotach_workflow::{Loaded, Problem, Problems, Severity, ShapeSize, Workflow, check_neighbours, counted};
 use serde::Serialize;
 
-use crate::output;
+use crate::{Usage, output};
 
 /// Check a workflow file, and count its tasks
 #[derive(clap::Args)]
@@ -32,19 +32,9 @@ struct Report<'a> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (workflow, problems) = match Workflow::load(&args.file) {
-        Ok(Loaded { workflow, mut warnings }) => {
-            warnings.append(check_neighbours(&workflow));
-            (Some(workflow), warnings)
-        }
-        Err(problems) => (None, problems),
-    };
+    let (workflow, problems) = examine(&args.file);
     let report = Report::new(workflow.as_ref(), &problems);
-    if !problems.is_empty() {
-        let text =
-            if output::wants_colour(&io::stderr()) { problems.coloured() } else { problems.to_string() };
-        let _ = writeln!(io::stderr(), "{text}\n");
-    }
+    print_problems(&problems);
     if !report.ok {
         output::warn(format_args!("{} has {}", args.file.display(), counted(report.errors.len(), "error")));
     }
@@ -57,6 +47,32 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // The process is about to end, and freeing a large graph piece by piece takes a tenth of the run.
     std::mem::forget(workflow);
     Ok(code)
+}
+
+/// The workflow, if it passes the check. Its problems are printed either way.
+pub fn load(file: &Path) -> Result<Workflow, Usage> {
+    let (workflow, problems) = examine(file);
+    print_problems(&problems);
+    let invalid = || Usage(format!("{} is not a valid workflow", file.display()));
+    workflow.filter(|_| !problems.has_errors()).ok_or_else(invalid)
+}
+
+fn examine(file: &Path) -> (Option<Workflow>, Problems) {
+    match Workflow::load(file) {
+        Ok(Loaded { workflow, mut warnings }) => {
+            warnings.append(check_neighbours(&workflow));
+            (Some(workflow), warnings)
+        }
+        Err(problems) => (None, problems),
+    }
+}
+
+pub fn print_problems(problems: &Problems) {
+    if !problems.is_empty() {
+        let text =
+            if output::wants_colour(&io::stderr()) { problems.coloured() } else { problems.to_string() };
+        let _ = writeln!(io::stderr(), "{text}\n");
+    }
 }
 
 impl<'a> Report<'a> {

@@ -1,10 +1,8 @@
 //! What `plan` and `simulate` share, since both work on a machine that is only imagined.
 
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use comfy_table::{CellAlignment, Table, presets};
 use isotach_workflow::{Amount, Graph, Workflow, parse_memory_mib};
 
 use crate::{Usage, output};
@@ -53,17 +51,4 @@ pub fn load(path: &Path) -> anyhow::Result<Arc<Workflow>> {
             Err(Usage(format!("{} is not a valid workflow", path.display())).into())
         }
     }
-}
-
-/// Plain columns, with those in `numeric` set to the right.
-pub fn table(header: &[&str], numeric: Range<usize>, rows: Vec<Vec<String>>) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
-    for (nth, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        if numeric.contains(&nth) {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    table.trim_fmt()
 }

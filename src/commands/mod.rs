@@ -1,12 +1,21 @@
 //! One module for each command, with its `Args` and a `run` that takes them.
 
 mod agent;
+mod book;
+mod cancel;
 mod check;
 mod event;
 mod imagined;
+mod jobs;
+mod logs;
 mod meter;
+mod nodes;
 mod plan;
+mod run;
+mod serve;
 mod simulate;
+mod status;
+mod submit;
 mod supervise;
 
 use std::process::ExitCode;
@@ -33,8 +42,17 @@ macro_rules! commands {
 commands! {
     Check => check,
     Plan => plan,
+    Run => run,
     Simulate => simulate,
+    Serve => serve,
     Agent => agent,
+    Status => status,
+    Logs => logs,
+    Submit => submit,
+    Jobs => jobs,
+    Cancel => cancel,
+    Nodes => nodes,
+    Book => book,
     Event => event,
     Meter => meter,
     #[command(hide = true)]

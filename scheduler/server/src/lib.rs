@@ -1,3 +1,29 @@
 //! Drives the engine for real: store, gRPC and input watchers.
+//!
+//! ```text
+//! agents ── grpc ──┐                  ┌─> store ─> sync thread
+//! inputs ──────────┼─> driver[engine] ┼─> agents, inputs, planner thread
+//! clients ─ grpc ─ api                └─> journal
+//!                   └── views, built from snapshots and the store
+//! ```
+//!
+//! [`Server::start`] runs a scheduler. [`Api`] is all that can be asked of one.
 
+mod accounts;
+mod api;
+mod clock;
+mod config;
+mod driver;
+mod grpc;
 pub mod inputs;
+mod journal;
+mod server;
+mod store;
+mod views;
+
+pub use api::{Api, Error};
+pub use clock::wall_time;
+pub use config::{Config, JobDefaults, Mode};
+pub use grpc::client_service;
+pub use journal::Follower;
+pub use server::Server;

@@ -1,3 +1,4 @@
 //! Charts, and what the scheduler serves over HTTP.
 
 pub mod charts;
+pub mod http;

@@ -6,7 +6,7 @@ use isotach_workflow::{InputIx, Request, Span, TaskIx, Time, counted};
 use serde::Serialize;
 
 use super::Planned;
-use crate::commands::imagined::table;
+use crate::output::table;
 
 /// A task that `each` repeats more often than this is folded.
 const MOST_UNFOLDED: usize = 6;

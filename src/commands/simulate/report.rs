@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::Args;
 use crate::Usage;
-use crate::commands::imagined::table;
+use crate::output::table;
 
 /// What all the runs share.
 #[derive(Serialize)]

@@ -1,0 +1,94 @@
+//! Finding attempts, and reading their logs from the nodes that hold them.
+
+use std::time::Duration;
+
+use isotach_engine::{AttemptId, AttemptRecord, JobId};
+use isotach_proto::agent::{LogChunk, ReadLog};
+use isotach_proto::client::{AttemptList, LogPiece, LogRequest};
+use isotach_workflow::Time;
+
+use super::{Api, Error, Source, jobs, parse};
+use crate::driver::{Message, wire_id};
+use crate::store::Reader;
+use crate::views;
+
+const NODE_PATIENCE: Duration = Duration::from_secs(20);
+
+impl Api {
+    /// Of a job, of a task, or the one with this id.
+    pub async fn attempts(&self, of: String) -> Result<AttemptList, Error> {
+        let records = self.read(move |store| match (of.parse(), of.parse()) {
+            (Ok(job), _) => Ok(store.attempts_of_job(jobs::find(store, JobId(job))?.id)?),
+            (_, Ok(attempt)) => Ok(vec![find_attempt(store, attempt)?]),
+            _ => attempts_of_task(store, &of),
+        });
+        Ok(AttemptList { attempts: records.await?.iter().map(views::attempt).collect() })
+    }
+
+    pub async fn log(&self, request: LogRequest) -> Result<LogPiece, Error> {
+        let id = parse(&request.attempt)?;
+        // Read before the log, so that a complete piece lacks nothing that was written last.
+        let attempt = self.read(move |store| find_attempt(store, id)).await?;
+        let (offset, tail) = (request.offset.unwrap_or(0), request.offset.is_none());
+        let wanted =
+            ReadLog { request: 0, id: Some(wire_id(id)), offset, tail, max_bytes: request.max_bytes };
+        let chunk = self.chunk(&attempt, wanted).await?;
+        match chunk.error.is_empty() {
+            true => {
+                let complete = attempt.cleared;
+                Ok(LogPiece { offset: chunk.offset, data: chunk.data, size: chunk.size, complete })
+            }
+            // The launch is still on its way.
+            false if attempt.ended.is_none() && self.is_running() => Ok(LogPiece::default()),
+            false => Err(Error::NotFound(chunk.error)),
+        }
+    }
+
+    async fn chunk(&self, attempt: &AttemptRecord, request: ReadLog) -> Result<LogChunk, Error> {
+        let node = attempt.nodes.first().cloned().unwrap_or_default();
+        let (chunk, obstacle) = match &self.source {
+            Source::Stopped(logs) => (logs(&node, request).ok(), "and no scheduler is running to fetch it"),
+            Source::Running(_) => {
+                let asked = self.ask(|answer| Message::ReadLog { node: node.clone(), request, answer });
+                (
+                    tokio::time::timeout(NODE_PATIENCE, asked).await.ok().and_then(Result::ok),
+                    "which does not answer",
+                )
+            }
+        };
+        chunk.ok_or_else(|| {
+            Error::Unavailable(format!("the log of attempt {} is on node {node}, {obstacle}", attempt.id))
+        })
+    }
+}
+
+fn find_attempt(store: Reader, id: AttemptId) -> Result<AttemptRecord, Error> {
+    store.attempt(id)?.ok_or_else(|| Error::NotFound(format!("there is no attempt {id}")))
+}
+
+/// A task's own name may hold `/`, so `path` is read in every way that it can be.
+fn attempts_of_task(store: Reader, path: &str) -> Result<Vec<AttemptRecord>, Error> {
+    let mut found = Vec::new();
+    for (workflow, _) in store.workflow_files()? {
+        let within = path.strip_prefix(&workflow).and_then(|rest| rest.strip_prefix('/'));
+        for name in within.into_iter().chain([path]) {
+            let dated =
+                name.split_once('/').and_then(|(cycle, task)| Some((cycle.parse::<Time>().ok()?, task)));
+            let latest =
+                || Ok::<_, Error>(store.last_cycle_of_task(&workflow, name)?.map(|cycle| (cycle, name)));
+            if let Some((cycle, task)) = if dated.is_some() { dated } else { latest()? } {
+                found.push(store.attempts_of_task(&workflow, cycle, task)?);
+            }
+        }
+    }
+    found.retain(|attempts| !attempts.is_empty());
+    if found.len() > 1 {
+        let ids: Vec<_> = found.iter().map(|attempts| views::attempt(&attempts[0]).owner).collect();
+        return Err(Error::Invalid(format!("`{path}` could be {}", ids.join(" or "))));
+    }
+    found.pop().ok_or_else(|| {
+        Error::NotFound(format!(
+            "no task `{path}` has started; `isotach status --all` lists the tasks by name"
+        ))
+    })
+}

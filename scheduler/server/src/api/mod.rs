@@ -1,0 +1,228 @@
+//! All that people can ask of a scheduler, whichever way they come in.
+//!
+//! Commands go to the driver. Views take a snapshot there and are built on another thread.
+
+mod capacity;
+mod jobs;
+mod logs;
+mod status;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use isotach_engine::{Command, Engine, Refusal, Reply};
+use isotach_proto::agent::{LogChunk, ReadLog};
+use isotach_proto::client::Program;
+use isotach_workflow::{Span, Time, Workflow};
+use tokio::sync::{oneshot, watch};
+
+use crate::clock::wall_time;
+use crate::config::{Config, JobDefaults, Mode};
+use crate::driver::{Inbox, Message};
+use crate::journal::{Entry, Follower, Journal, Level};
+use crate::store::{Reader, Readers};
+
+const LONGEST_TEXT: usize = 1000;
+
+/// Each is a sentence for a person.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The request makes no sense.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    /// It cannot be done as things stand.
+    #[error("{0}")]
+    Refused(String),
+    /// It may work later.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error(transparent)]
+    Internal(#[from] anyhow::Error),
+}
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Api {
+    shared: Arc<Shared>,
+    source: Source,
+}
+
+/// Reads a log from the spool folder of the named node.
+type LocalLogs = dyn Fn(&str, ReadLog) -> io::Result<LogChunk> + Send + Sync;
+
+#[derive(Clone)]
+enum Source {
+    Running(Inbox),
+    Stopped(Arc<LocalLogs>),
+}
+
+/// What the driver and the API both see.
+pub struct Shared {
+    pub journal: Arc<Journal>,
+    pub readers: Readers,
+    store_failure: watch::Sender<Option<String>>,
+    state: Box<Path>,
+    workflows: Vec<Arc<Workflow>>,
+    alarms: Vec<String>,
+    /// `None` if jobs are not taken.
+    jobs: Option<JobDefaults>,
+}
+
+impl Shared {
+    pub fn new(config: &Config) -> Shared {
+        Shared {
+            journal: Arc::default(),
+            readers: Readers::of(&config.state),
+            store_failure: watch::Sender::default(),
+            state: config.state.as_path().into(),
+            workflows: config.workflows.clone(),
+            alarms: config.alarms.clone(),
+            jobs: (config.mode == Mode::Serve).then_some(config.jobs),
+        }
+    }
+
+    pub fn set_store_failure(&self, failure: Option<&str>) {
+        self.store_failure.send_replace(failure.map(|failure| format!("the scheduler {failure}")));
+    }
+}
+
+impl Api {
+    pub(crate) fn of_running(shared: Arc<Shared>, inbox: Inbox) -> Api {
+        Api { shared, source: Source::Running(inbox) }
+    }
+
+    /// Shows what a scheduler has left in `state`, and refuses every command.
+    pub fn of_stopped(
+        state: &Path,
+        logs: impl Fn(&str, ReadLog) -> io::Result<LogChunk> + Send + Sync + 'static,
+    ) -> Result<Api, Error> {
+        let shared = Arc::new(Shared::new(&Config::new(state.into(), Vec::new())));
+        if !shared.readers.exists() {
+            let state = state.display();
+            return Err(Error::NotFound(format!(
+                "{state} holds no scheduler's state: start one with `isotach serve --state {state}`"
+            )));
+        }
+        Ok(Api { shared, source: Source::Stopped(Arc::new(logs)) })
+    }
+
+    /// Returns once the outcome is on disk.
+    pub async fn command(&self, command: Command) -> Result<Reply, Error> {
+        let done = describe(&command);
+        let reply = self.send_command(command, None).await?;
+        done.into_iter().for_each(|entry| self.shared.journal.add(wall_time(), entry));
+        Ok(reply)
+    }
+
+    /// The journal from the entry numbered `from`, or else from now on.
+    pub fn follower(&self, from: Option<u64>) -> Follower {
+        self.shared.journal.follow(from)
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.inbox().is_ok_and(|inbox| !inbox.is_closed()) && self.store_failure().borrow().is_none()
+    }
+
+    pub(crate) fn store_failure(&self) -> watch::Receiver<Option<String>> {
+        self.shared.store_failure.subscribe()
+    }
+
+    async fn send_command(&self, command: Command, program: Option<Box<Program>>) -> Result<Reply, Error> {
+        self.ask(|answer| Message::Command { command, program, answer }).await?
+    }
+
+    /// `look` runs on the driver's loop, so it must only copy what it needs.
+    async fn inspect<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Engine, Time) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        self.ask(|answer| Message::Inspect(Box::new(|engine, now| drop(answer.send(look(engine, now))))))
+            .await
+    }
+
+    async fn ask<T>(&self, message: impl FnOnce(oneshot::Sender<T>) -> Message) -> Result<T, Error> {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.inbox()?.send(message(answer));
+        answered.await.map_err(|_| Error::Unavailable("the scheduler stopped before it answered".into()))
+    }
+
+    /// Runs `read` on a thread that may block.
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(Reader) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let shared = self.shared.clone();
+        tokio::task::spawn_blocking(move || shared.readers.read(read)).await.map_err(anyhow::Error::from)?
+    }
+
+    fn is_running(&self) -> bool {
+        matches!(self.source, Source::Running(_))
+    }
+
+    fn inbox(&self) -> Result<&Inbox, Error> {
+        match &self.source {
+            Source::Running(inbox) => Ok(inbox),
+            Source::Stopped(_) => {
+                let state = self.shared.state.display();
+                Err(Error::Unavailable(format!(
+                    "no scheduler is running on {state}: start one with `isotach serve --state {state}`"
+                )))
+            }
+        }
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Error {
+        use Refusal::*;
+        let kind = match refusal {
+            UnknownWorkflow(_) | UnknownNode(_) | UnknownPool(_) | UnknownBooking(_) | UnknownJob(_) => {
+                Error::NotFound
+            }
+            Invalid(_) => Error::Invalid,
+            _ => Error::Refused,
+        };
+        kind(refusal.to_string())
+    }
+}
+
+/// For the journal, where the engine does not itself tell what followed.
+fn describe(command: &Command) -> Option<Entry> {
+    let (kind, subject, text) = match command {
+        Command::Drain { node, .. } => ("node_drained", format!("node {node}"), "is drained"),
+        Command::Resume { node } => ("node_resumed", format!("node {node}"), "takes work again"),
+        Command::Fence { node } => ("node_fenced", format!("node {node}"), "is fenced"),
+        Command::Book(booking) => ("booking_made", format!("booking {}", booking.name), "is made"),
+        Command::Unbook { name } => ("booking_removed", format!("booking {name}"), "is removed"),
+        _ => return None,
+    };
+    Some(Entry::said(kind, Level::Info, subject, text))
+}
+
+fn ensure_valid(holds: bool, otherwise: &str) -> Result<(), Error> {
+    holds.then_some(()).ok_or_else(|| Error::Invalid(otherwise.into()))
+}
+
+fn parse<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<T, Error> {
+    text.parse().map_err(|error: T::Err| Error::Invalid(error.to_string()))
+}
+
+fn span(what: &str, seconds: f64) -> Result<Span, Error> {
+    const CENTURY_S: f64 = 100.0 * 366.0 * 86_400.0;
+    ensure_valid(
+        (0.0..=CENTURY_S).contains(&seconds),
+        &format!("{what} must be between zero and 100 years"),
+    )?;
+    Ok(Span::from_millis((seconds * 1000.0).round() as i64))
+}
+
+fn short_text(what: &str, text: String) -> Result<Arc<str>, Error> {
+    ensure_valid(
+        text.len() <= LONGEST_TEXT,
+        &format!("{what} is longer than the limit of {LONGEST_TEXT} bytes"),
+    )?;
+    Ok(text.into())
+}

@@ -1,0 +1,187 @@
+//! The overview: which cycles it shows, and where they are read from.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use isotach_engine::{Cycle, Phase, Snapshot};
+use isotach_proto::client::{self, Overview, StatusRequest};
+use isotach_workflow::{Time, Workflow, counted};
+
+use super::{Api, Error, parse};
+use crate::clock::wall_time;
+use crate::driver::engine_of;
+use crate::store::Reader;
+use crate::views::{self, Detail, Scene};
+
+/// A scheduler's workflows and present state.
+struct Present {
+    scene: Scene,
+    workflows: Vec<Arc<Workflow>>,
+    alarms: Vec<String>,
+    running: bool,
+}
+
+impl Api {
+    pub async fn status(&self, request: StatusRequest) -> Result<Overview, Error> {
+        if !self.is_running() {
+            return self.read(move |store| Present::stored(store)?.overview(store, &request)).await;
+        }
+        let scene = self.inspect(Scene::of).await?;
+        let alarms = self.store_failure().borrow().iter().chain(&self.shared.alarms).cloned().collect();
+        let present = Present { scene, workflows: self.shared.workflows.clone(), alarms, running: true };
+        self.read(move |store| present.overview(store, &request)).await
+    }
+}
+
+impl Present {
+    fn stored(store: Reader) -> Result<Present, Error> {
+        let (mut workflows, mut records) = (Vec::new(), store.standing_records()?);
+        let mut alarms = Vec::new();
+        for (name, path) in store.workflow_files()? {
+            match Workflow::load(&path) {
+                Ok(loaded) if *loaded.workflow.name == name => workflows.push(Arc::new(loaded.workflow)),
+                _ => alarms
+                    .push(format!("{name} cannot be shown, as it no longer loads from {}", path.display())),
+            }
+            for cycle in store.live_cycles(&name, Time::NEVER)? {
+                records.extend(store.cycle_records(&name, cycle)?);
+            }
+        }
+        let now = wall_time();
+        Ok(Present {
+            scene: Scene::of(&engine_of(&workflows, records, now)?, now),
+            workflows,
+            alarms,
+            running: false,
+        })
+    }
+
+    fn overview(mut self, store: Reader, request: &StatusRequest) -> Result<Overview, Error> {
+        self.add_alarms(store)?;
+        let (detail, time) = (Detail::of(request), request.cycle.as_deref().map(parse).transpose()?);
+        let workflows = self.chosen_workflows(request.workflow.as_deref())?;
+        let (mut cycles, mut cycles_omitted) = (Vec::new(), 0);
+        for workflow in &workflows {
+            let past = self.past(store, workflow, time)?;
+            let mut chosen = self.chosen_cycles(workflow, time, past.as_ref());
+            cycles_omitted += chosen.len().saturating_sub(detail.limit) as u32;
+            chosen.truncate(detail.limit);
+            chosen.sort_by_key(|(_, cycle)| cycle.key.time);
+            for (snapshot, cycle) in chosen {
+                cycles.extend(views::cycle(snapshot, cycle, &detail, store)?);
+            }
+        }
+        match (&request.task, time) {
+            (Some(task), _) if cycles.is_empty() => {
+                return Err(Error::NotFound(format!("no task or group `{task}` is in the cycles chosen")));
+            }
+            (_, Some(time)) if cycles.is_empty() => {
+                return Err(Error::NotFound(format!("no cycle at {time} has run or is planned")));
+            }
+            _ => {}
+        }
+
+        let (jobs_waiting, jobs_running) = store.job_counts()?;
+        let describe = |workflow: &&Arc<Workflow>| client::Workflow {
+            name: workflow.name.to_string(),
+            file: workflow.path.display().to_string(),
+            priority: workflow.priority,
+        };
+        Ok(Overview {
+            now: self.scene.snapshot.now.to_string(),
+            running: self.running,
+            workflows: workflows.iter().map(describe).collect(),
+            cycles,
+            cycles_omitted,
+            reservations: views::reservations(&self.scene.snapshot),
+            pools: self.scene.pools(),
+            nodes_out: self.scene.nodes_out(detail.limit),
+            jobs_waiting,
+            jobs_running,
+            alarms: self.alarms,
+        })
+    }
+
+    fn add_alarms(&mut self, store: Reader) -> Result<(), Error> {
+        if self.scene.snapshot.recovering {
+            let text =
+                "the host crashed, so nothing starts until every known node has reported or been fenced";
+            self.alarms.push(text.into());
+        }
+        for (name, _) in store.workflow_files()? {
+            if self.running && self.workflows.iter().all(|workflow| *workflow.name != name) {
+                let unfinished = store.live_cycles(&name, Time::NEVER)?.len();
+                let text =
+                    format!("{name} is not loaded, and has {}", counted(unfinished, "unfinished cycle"));
+                self.alarms.extend((unfinished > 0).then_some(text));
+            }
+        }
+        Ok(())
+    }
+
+    fn chosen_workflows(&self, name: Option<&str>) -> Result<Vec<&Arc<Workflow>>, Error> {
+        let chosen: Vec<_> =
+            self.workflows.iter().filter(|it| name.is_none_or(|name| *it.name == *name)).collect();
+        match name {
+            Some(name) if chosen.is_empty() => {
+                let known: Vec<_> = self.workflows.iter().map(|workflow| &*workflow.name).collect();
+                let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+                Err(Error::NotFound(format!(
+                    "there is no workflow named `{name}`; the scheduler has {known}"
+                )))
+            }
+            _ => Ok(chosen),
+        }
+    }
+
+    fn in_memory<'a>(&'a self, workflow: &'a Workflow) -> impl Iterator<Item = &'a Cycle> {
+        self.scene
+            .snapshot
+            .cycles
+            .iter()
+            .map(|cycle| &**cycle)
+            .filter(|cycle| cycle.workflow.name == workflow.name)
+    }
+
+    /// The cycle at `time`, or else the last that ended, if only the store has it.
+    fn past(
+        &self,
+        store: Reader,
+        workflow: &Arc<Workflow>,
+        time: Option<Time>,
+    ) -> Result<Option<Snapshot>, Error> {
+        let time = if time.is_some() { time } else { store.last_ended_cycle(&workflow.name)? };
+        let Some(time) = time.filter(|&time| self.in_memory(workflow).all(|cycle| cycle.key.time != time))
+        else {
+            return Ok(None);
+        };
+        let (now, records) = (self.scene.snapshot.now, store.cycle_records(&workflow.name, time)?);
+        Ok(Some(engine_of(std::slice::from_ref(workflow), records, now)?.snapshot(now)))
+    }
+
+    /// Those that matter most come first.
+    fn chosen_cycles<'a>(
+        &'a self,
+        workflow: &'a Workflow,
+        time: Option<Time>,
+        past: Option<&'a Snapshot>,
+    ) -> Vec<(&'a Snapshot, &'a Cycle)> {
+        let stored = past.into_iter().flat_map(|past| past.cycles.iter().map(move |cycle| (past, &**cycle)));
+        let mut cycles: Vec<_> =
+            self.in_memory(workflow).map(|cycle| (&self.scene.snapshot, cycle)).chain(stored).collect();
+        let times = |wanted: fn(Phase) -> bool| {
+            cycles.iter().filter(move |it| wanted(it.1.phase)).map(|it| it.1.key.time)
+        };
+        let next = times(|phase| phase == Phase::Ahead).min();
+        let last = times(|phase| matches!(phase, Phase::Ended { .. })).max();
+        cycles.retain(|(_, cycle)| match time {
+            Some(time) => cycle.key.time == time,
+            None => cycle.is_open() || [next, last].contains(&Some(cycle.key.time)),
+        });
+        // Of a long backlog: what is stalled, what is at work, and then the newest.
+        cycles.sort_by_key(|(_, it)| {
+            (!it.is_stalled(), it.count(isotach_engine::TaskState::Running) == 0, Reverse(it.key.time))
+        });
+        cycles
+    }
+}

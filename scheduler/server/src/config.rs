@@ -1,0 +1,58 @@
+//! How a scheduler is set up.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use isotach_engine::{Eviction, Settings};
+use isotach_workflow::{Span, Time, Workflow};
+
+pub struct Config {
+    /// The folder of the store and the socket. It is made if it is missing.
+    pub state: PathBuf,
+    pub workflows: Vec<Arc<Workflow>>,
+    pub mode: Mode,
+    pub engine: Settings,
+    pub jobs: JobDefaults,
+    /// What lies beneath each task's own variables. `None` is the account's basic environment.
+    pub task_env: Option<Vec<(String, String)>>,
+    /// A node that misses three of these is silent.
+    pub heartbeat: Duration,
+    /// What went wrong before the start, to be shown in every status.
+    pub alarms: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Mode {
+    /// Cycles start on schedule, unfinished ones carry on, and jobs are taken.
+    Serve,
+    /// Nothing starts by itself, and of the state's unfinished work only this cycle carries on.
+    OneCycle { workflow: Arc<str>, time: Time },
+}
+
+/// For a job that does not say.
+#[derive(Clone, Copy)]
+pub struct JobDefaults {
+    pub time_limit: Span,
+    pub eviction: Eviction,
+    pub grace: Span,
+}
+
+impl Config {
+    pub fn new(state: PathBuf, workflows: Vec<Arc<Workflow>>) -> Config {
+        Config {
+            state,
+            workflows,
+            mode: Mode::Serve,
+            engine: Settings::default(),
+            jobs: JobDefaults {
+                time_limit: Span::HOUR,
+                eviction: Eviction::None,
+                grace: Span::from_secs(30),
+            },
+            task_env: None,
+            heartbeat: Duration::from_secs(5),
+            alarms: Vec::new(),
+        }
+    }
+}

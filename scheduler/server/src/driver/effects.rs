@@ -1,0 +1,94 @@
+//! Doing what the engine has decided.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use isotach_engine::{AttemptId, CycleKey, Effect, Event, InputKey, OwnerName, Sighting, StopReason};
+use isotach_proto::agent;
+use isotach_workflow::Time;
+
+use super::{Driver, Message, Outbox, launch, reports};
+use crate::inputs::{self, Watcher};
+use crate::journal::Entry;
+use crate::store::Write;
+
+/// An effect, with the stream that its node had when it was decided.
+///
+/// An agent that has reconnected since has told the engine that it lacks the attempt, and the engine
+/// may have replaced it. So a launch must go down with the old stream, and never travel on the new one.
+pub struct Action {
+    effect: Effect,
+    outbox: Option<Outbox>,
+}
+
+impl Driver {
+    pub(super) fn sort_effect(&mut self, effect: Effect) {
+        let node = match &effect {
+            Effect::Launch(launch) => launch.nodes.first(),
+            Effect::Stop { node, .. } | Effect::Forget { node, .. } => Some(*node),
+            _ => None,
+        };
+        match (effect, node.and_then(|node| self.links.outbox(node))) {
+            (Effect::Save(record), _) => self.saving.add(Write::Record(record)),
+            (Effect::Forget { attempt, .. }, Some(outbox)) => {
+                self.saving.forget_when_durable(outbox, attempt)
+            }
+            (effect, outbox) => self.saving.act_when_written(Action { effect, outbox }),
+        }
+    }
+
+    pub(super) fn act(&mut self, now: Time, action: Action) -> Result<()> {
+        match (action.effect, action.outbox) {
+            (Effect::Launch(launch), Some(outbox)) => self.launch(now, launch, &outbox),
+            (Effect::Stop { attempt, grace, why, .. }, Some(outbox)) => outbox.send(agent::Stop {
+                id: Some(reports::wire_id(attempt)),
+                signal: self.signal_for(attempt, why).unwrap_or_default(),
+                grace_ms: launch::millis(grace),
+            }),
+            // The node's next Hello tells the engine what did not get there.
+            (Effect::Launch(_) | Effect::Stop { .. } | Effect::Forget { .. }, _) => {}
+            (Effect::Watch { input, workflow }, _) => {
+                let file = input.graph.input_file(&workflow, input.key.input, input.key.cycle.time);
+                self.watcher()?.watch(input.key, file);
+            }
+            (Effect::LastLook(input), _) => self.watcher()?.last_look(input),
+            (Effect::Unwatch(input), _) => self.watcher()?.unwatch(input),
+            (Effect::Recall { cycle, workflow }, _) => self.recall(cycle, workflow),
+            (Effect::Note(note), _) => self.shared.journal.add(now, Entry::Note(note)),
+            (Effect::Save(_), _) => unreachable!("saves are written, not acted on"),
+        }
+        Ok(())
+    }
+
+    /// The signal by which a job has asked to hear of an eviction.
+    fn signal_for(&self, attempt: AttemptId, why: StopReason) -> Option<String> {
+        let store = self.saving.reader();
+        match (why, store.attempt(attempt).ok()??.owner) {
+            (StopReason::Evicted, OwnerName::Job(job)) => Some(store.program(job).ok()?.signal),
+            _ => None,
+        }
+    }
+
+    fn watcher(&mut self) -> Result<&Watcher<InputKey>> {
+        let inbox = self.inbox.clone();
+        let report = move |input, sighting| {
+            let sighting = match sighting {
+                inputs::Sighting::Pending(reason) => Sighting::Pending(reason),
+                inputs::Sighting::Arrived { at } => Sighting::Arrived { at },
+                inputs::Sighting::Absent(reason) => Sighting::Absent(reason),
+            };
+            let _ = inbox.send(Message::Event(Event::Sighted { input, sighting }));
+        };
+        let watcher = self.watcher.take().map_or_else(|| Watcher::start(report), Ok);
+        Ok(self.watcher.insert(watcher.context("cannot watch for inputs")?))
+    }
+
+    fn recall(&self, cycle: CycleKey, workflow: Arc<str>) {
+        let (shared, inbox) = (self.shared.clone(), self.inbox.clone());
+        tokio::task::spawn_blocking(move || {
+            let records = shared.readers.read(|store| store.cycle_records(&workflow, cycle.time));
+            let recalled = |records| Message::Event(Event::Recalled { cycle, records });
+            let _ = inbox.send(records.map_or_else(Message::Fatal, recalled));
+        });
+    }
+}

@@ -1,0 +1,125 @@
+//! From the engine's launch to the agent's: the program, and the environment that it is promised.
+
+use anyhow::Result;
+use isotach_engine::{Event, JobId, Launch, Outcome, Report, TaskRef, Work};
+use isotach_proto::agent::{self, Variable};
+use isotach_workflow::{Span, Time, Workflow};
+
+use super::{Driver, Message, Outbox, reports};
+use crate::journal::Entry;
+
+/// Variables that say something by being set, and so must not be inherited from an enclosing attempt.
+const NOT_INHERITED: [&str; 2] = ["ISOTACH_COLD_START", "ISOTACH_RESTART_COUNT"];
+
+impl Driver {
+    pub(super) fn launch(&mut self, now: Time, launch: Launch, outbox: &Outbox) {
+        let first = launch.nodes.first().expect("a launch has a node");
+        match self.message_for(&launch) {
+            Ok(message) => outbox.send(message),
+            Err(error) => {
+                let outcome = Outcome::CouldNotStart(format!("{error:#}"));
+                let report = Report::Ended { at: now, outcome, cleared: true };
+                let _ = self.inbox.send(Message::Event(Event::Reported {
+                    node: first,
+                    attempt: launch.attempt,
+                    report,
+                }));
+            }
+        }
+        let (node, nodes) = (self.engine.node(first).spec.name.clone(), launch.nodes.len());
+        let entry = match launch.work {
+            Work::Task { task, .. } => {
+                Entry::TaskStarted { task, try_number: launch.try_number, node, nodes }
+            }
+            Work::Job { id, spec, admission, .. } => {
+                Entry::JobStarted { job: id, spec, admission, node, nodes }
+            }
+        };
+        self.shared.journal.add(now, entry);
+    }
+
+    fn message_for(&self, launch: &Launch) -> Result<agent::Launch> {
+        let mut message = match &launch.work {
+            Work::Task { task, workflow, missing_inputs } => self.task(task, workflow, missing_inputs),
+            Work::Job { id, restarts, .. } => self.job(*id, *restarts)?,
+        };
+        let nodes = || launch.nodes.iter().map(|node| &self.engine.node(node).spec);
+        let cores = match launch.request.whole {
+            true => nodes().map(|node| node.capacity.cores).min().unwrap_or(1),
+            false => launch.request.each.cores,
+        };
+        message.env.extend([
+            variable("ISOTACH_TRY", launch.try_number),
+            variable("ISOTACH_HOSTS", nodes().map(|node| &*node.name).collect::<Vec<_>>().join(",")),
+            variable("ISOTACH_NODES", launch.nodes.len()),
+            variable("ISOTACH_CORES", cores),
+        ]);
+        Ok(agent::Launch {
+            id: Some(reports::wire_id(launch.attempt)),
+            ticket: launch.ticket.as_ref().map(serde_json::to_vec).transpose()?.unwrap_or_default(),
+            time_limit_ms: launch.time_limit.map_or(0, |limit| millis(limit).max(1)),
+            grace_ms: millis(launch.grace),
+            ..message
+        })
+    }
+
+    fn task(&self, task: &TaskRef, workflow: &Workflow, missing_inputs: &[String]) -> agent::Launch {
+        let script = task.graph.script(workflow, task.key.task, task.key.cycle.time);
+        let template = task.graph.template(task.key.task);
+        let mut env = self.task_env.clone().unwrap_or_default();
+        env.extend(script.env.into_iter().map(|(name, value)| Variable { name, value }));
+        env.push(variable("ISOTACH_MISSING_INPUTS", missing_inputs.join(" ")));
+        agent::Launch {
+            argv: script.argv,
+            env,
+            replace_env: self.task_env.is_some(),
+            workdir: script.workdir.to_string_lossy().into_owned(),
+            events: template.events.iter().map(|event| event.to_string()).collect(),
+            meters: template.meters.iter().map(|meter| meter.name.to_string()).collect(),
+            ..Default::default()
+        }
+    }
+
+    fn job(&self, id: JobId, restarts: u32) -> Result<agent::Launch> {
+        let program = self.saving.reader().program(id)?;
+        let mut env: Vec<_> = variables(program.env).collect();
+        env.push(variable("ISOTACH_JOB_ID", id));
+        env.extend((restarts > 0).then(|| variable("ISOTACH_RESTART_COUNT", restarts)));
+        let (argv, script) = match program.script {
+            Some(text) => (interpreter(&text), Some(agent::Script { text, arguments: program.argv })),
+            None => (program.argv, None),
+        };
+        Ok(agent::Launch {
+            argv,
+            script,
+            env,
+            replace_env: true,
+            workdir: program.workdir,
+            ..Default::default()
+        })
+    }
+}
+
+/// As the kernel reads a `#!` line: a program, and at most one argument.
+fn interpreter(script: &[u8]) -> Vec<String> {
+    let line = script.strip_prefix(b"#!").and_then(|rest| rest.split(|&byte| byte == b'\n').next());
+    match String::from_utf8_lossy(line.unwrap_or_default()).trim() {
+        "" => vec!["bash".into()],
+        line => line.splitn(2, [' ', '\t']).map(|word| word.trim().to_owned()).collect(),
+    }
+}
+
+/// Someone's own environment, as an attempt inherits it.
+pub fn variables(env: impl IntoIterator<Item = (String, String)>) -> impl Iterator<Item = Variable> {
+    env.into_iter()
+        .filter(|(name, _)| !NOT_INHERITED.contains(&&**name))
+        .map(|(name, value)| Variable { name, value })
+}
+
+fn variable(name: &str, value: impl ToString) -> Variable {
+    Variable { name: name.into(), value: value.to_string() }
+}
+
+pub fn millis(span: Span) -> u64 {
+    span.millis().max(0) as u64
+}

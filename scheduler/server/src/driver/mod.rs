@@ -1,0 +1,236 @@
+//! The one loop that owns the engine: take all that has arrived, decide, write, act.
+//!
+//! It is a task on the runtime that also serves gRPC, so with one worker thread an attempt's end and
+//! the launch that follows it cross no thread. Whatever is slow (plans, syncs, views) is done elsewhere.
+
+mod effects;
+mod launch;
+mod links;
+mod planner;
+mod reports;
+mod restore;
+mod saving;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use isotach_engine::{Command, Engine, Event, InputKey, Plan, Reply};
+use isotach_proto::agent::{self, FromAgent, Hello};
+use isotach_proto::client::Program;
+use isotach_workflow::Time;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+
+use crate::api::{Error, Shared};
+use crate::clock::{self, Clock};
+use crate::config::Config;
+use crate::inputs::Watcher;
+use crate::journal::{Entry, Level};
+use crate::store::{Commit, Store, Syncer, Write};
+use links::Links;
+pub use links::{LinkId, Outbox};
+use planner::Planner;
+pub use reports::wire_id;
+pub use restore::engine_of;
+use saving::Saving;
+
+/// Bounds how long a flood of messages can put off a decision.
+const BATCH: usize = 1024;
+/// Timers do not notice a step of the system clock, so a long sleep is taken in pieces.
+const LONGEST_SLEEP: Duration = Duration::from_secs(10);
+
+pub type Inbox = mpsc::UnboundedSender<Message>;
+pub type Answer = oneshot::Sender<Result<Reply, Error>>;
+pub type Inspection = Box<dyn FnOnce(&Engine, Time) + Send>;
+
+pub enum Message {
+    Event(Event),
+    /// Answered once its outcome is on disk. A submission brings its `program`.
+    Command {
+        command: Command,
+        program: Option<Box<Program>>,
+        answer: Answer,
+    },
+    /// Runs once all that came before it has been decided. It must be quick.
+    Inspect(Inspection),
+    Attach {
+        hello: Hello,
+        outbox: Outbox,
+        accepted: oneshot::Sender<LinkId>,
+    },
+    FromAgent(LinkId, FromAgent),
+    Detached(LinkId, &'static str),
+    /// `answer` is dropped if the node is not connected, or goes before it has answered.
+    ReadLog {
+        node: Arc<str>,
+        request: agent::ReadLog,
+        answer: oneshot::Sender<agent::LogChunk>,
+    },
+    Planned {
+        plan: Arc<Plan>,
+        took: Duration,
+    },
+    Synced(Commit),
+    /// A helper thread has met something that the scheduler cannot carry on from.
+    Fatal(anyhow::Error),
+    Stop,
+}
+
+pub struct Driver {
+    engine: Engine,
+    clock: Clock,
+    saving: Saving,
+    links: Links,
+    planner: Planner,
+    /// Started by the first input.
+    watcher: Option<Watcher<InputKey>>,
+    task_env: Option<Vec<agent::Variable>>,
+    inspections: Vec<Inspection>,
+    /// The store says that writes may have been lost.
+    recovering: bool,
+    inbox: Inbox,
+    shared: Arc<Shared>,
+}
+
+impl Driver {
+    /// Opens the store and restores the engine from it. Blocks.
+    pub fn open(config: Config, inbox: Inbox, shared: Arc<Shared>) -> Result<Driver> {
+        let mut clock = Clock::default();
+        let (store, identity) = Store::open(&config.state, clock.now())?;
+        let links = Links::new(&identity, config.heartbeat);
+        let recovering = identity.start.may_have_lost_writes;
+        let engine = restore::to_carry_on(&config, identity.start, store.reader(), clock.now())?;
+
+        let synced = inbox.clone();
+        let syncer = Syncer::start(&store, move |result| {
+            let _ = synced.send(result.map_or_else(Message::Fatal, Message::Synced));
+        })?;
+        let mut saving = Saving::new(store, syncer);
+        config.workflows.into_iter().for_each(|workflow| saving.add(Write::WorkflowFile(workflow)));
+        Ok(Driver {
+            engine,
+            clock,
+            saving,
+            links,
+            planner: Planner::start(inbox.clone(), shared.journal.clone())?,
+            watcher: None,
+            task_env: config.task_env.map(|env| launch::variables(env).collect()),
+            inspections: Vec::new(),
+            recovering,
+            inbox,
+            shared,
+        })
+    }
+
+    /// Runs until [`Message::Stop`] or a fatal error.
+    pub async fn run(mut self, mut messages: mpsc::UnboundedReceiver<Message>) -> Result<()> {
+        let mut batch = Vec::new();
+        let mut timer = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
+        loop {
+            tokio::select! {
+                biased;
+                _ = messages.recv_many(&mut batch, BATCH) => {}
+                () = &mut timer => {}
+            }
+            let now = self.clock.now();
+            let mut stopping = false;
+            for message in batch.drain(..) {
+                stopping |= matches!(message, Message::Stop);
+                self.receive(now, message)?;
+            }
+            self.turn(now)?;
+            if stopping {
+                return self.saving.close();
+            }
+            // Waking early is harmless, and cheaper than moving the timer at every turn.
+            let wake = self.next_wake();
+            if timer.is_elapsed() || wake < timer.deadline() {
+                timer.as_mut().reset(wake);
+            }
+        }
+    }
+
+    fn receive(&mut self, now: Time, message: Message) -> Result<()> {
+        match message {
+            Message::Event(event) => self.engine.handle(now, event),
+            Message::Command { command, program, answer } => self.command(now, command, program, answer),
+            Message::Inspect(inspection) => self.inspections.push(inspection),
+            Message::Attach { hello, outbox, accepted } => self.attach(now, hello, outbox, accepted),
+            Message::FromAgent(link, message) => self.hear(now, link, message),
+            Message::Detached(link, why) => self.detach(now, link, why),
+            Message::ReadLog { node, request, answer } => self.ask_for_log(&node, request, answer),
+            Message::Planned { plan, took } => self.take_plan(now, plan, took),
+            Message::Synced(commit) => self.saving.synced(commit),
+            Message::Fatal(error) => return Err(error),
+            Message::Stop => {}
+        }
+        Ok(())
+    }
+
+    fn command(&mut self, now: Time, command: Command, program: Option<Box<Program>>, answer: Answer) {
+        let result = match self.saving.failure() {
+            Some(failure) => Err(Error::Unavailable(format!("nothing was changed: the scheduler {failure}"))),
+            None => self.engine.command(now, command).map_err(Error::from),
+        };
+        match (result, program) {
+            (Ok(reply), program) => {
+                if let (Reply::Job(job), Some(program)) = (reply, program) {
+                    self.saving.add(Write::Program(job, *program));
+                }
+                self.saving.answer_when_durable(reply, answer);
+            }
+            (refusal, _) => drop(answer.send(refusal)),
+        }
+    }
+
+    fn turn(&mut self, now: Time) -> Result<()> {
+        // While the store fails, events are taken in but nothing more is decided.
+        if self.saving.failure().is_none() {
+            self.decide(now);
+        }
+        self.write(now);
+        while let Some(actions) = self.saving.next_actions() {
+            actions.into_iter().try_for_each(|action| self.act(now, action))?;
+        }
+        if self.planner.is_free() && self.engine.wants_plan() {
+            self.planner.plan(self.engine.snapshot_for_plan(now));
+        }
+        self.inspections.drain(..).for_each(|inspection| inspection(&self.engine, now));
+        Ok(())
+    }
+
+    fn decide(&mut self, now: Time) {
+        for effect in self.engine.decide(now) {
+            self.sort_effect(effect);
+        }
+        if self.recovering && !self.engine.is_recovering() {
+            self.recovering = false;
+            self.saving.add(Write::Recovered);
+        }
+    }
+
+    fn write(&mut self, now: Time) {
+        let was_failing = self.saving.failure().is_some();
+        self.saving.write();
+        let entry = match (was_failing, self.saving.failure()) {
+            (false, Some(failure)) => Entry::said("store_failing", Level::Alarm, "scheduler", failure),
+            (true, None) => {
+                Entry::said("store_recovered", Level::Info, "scheduler", "can write its state again")
+            }
+            _ => return,
+        };
+        self.shared.set_store_failure(self.saving.failure());
+        self.shared.journal.add(now, entry);
+    }
+
+    fn next_wake(&self) -> Instant {
+        if let Some(retry) = self.saving.next_retry() {
+            return retry;
+        }
+        let decide =
+            Instant::now() + self.engine.next_wake().map_or(LONGEST_SLEEP, clock::until).min(LONGEST_SLEEP);
+        let plan = self.planner.free_at().filter(|_| self.engine.wants_plan());
+        plan.map_or(decide, |plan| plan.min(decide))
+    }
+}

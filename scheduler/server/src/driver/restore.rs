@@ -1,0 +1,59 @@
+//! An engine made from what the store holds.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use isotach_engine::{Command, Engine, JobId, Record, Settings, Start};
+use isotach_workflow::{Time, Workflow};
+
+use crate::config::{Config, Mode};
+use crate::store::Reader;
+
+/// The engine of a scheduler that is starting.
+pub fn to_carry_on(config: &Config, start: Start, store: Reader, now: Time) -> Result<Engine> {
+    let mut records = store.standing_records()?;
+    match &config.mode {
+        Mode::Serve => {
+            for workflow in &config.workflows {
+                for cycle in store.live_cycles(&workflow.name, cursor(workflow, &records))? {
+                    records.extend(store.cycle_records(&workflow.name, cycle)?);
+                }
+            }
+            records.extend(store.jobs(JobId(0), false, u32::MAX)?.into_iter().map(Record::Job));
+        }
+        Mode::OneCycle { workflow, time } => {
+            records.extend(store.cycle_records(workflow, *time)?);
+            records.extend(store.running_jobs()?.into_iter().map(Record::Job));
+        }
+    }
+    let engine = Engine::new(config.engine.clone(), start);
+    load(engine, &config.workflows, config.mode == Mode::Serve, records, now)
+}
+
+/// An engine that is only looked at: it shows `records` as a running one would, and never decides.
+pub fn engine_of(workflows: &[Arc<Workflow>], records: Vec<Record>, now: Time) -> Result<Engine> {
+    load(Engine::new(Settings::default(), Start::default()), workflows, false, records, now)
+}
+
+fn load(
+    mut engine: Engine,
+    workflows: &[Arc<Workflow>],
+    scheduled: bool,
+    records: Vec<Record>,
+    now: Time,
+) -> Result<Engine> {
+    for workflow in workflows {
+        engine.command(now, Command::Load { workflow: workflow.clone(), scheduled })?;
+    }
+    engine.restore(now, records);
+    Ok(engine)
+}
+
+/// The time after which the schedule may yet come to a cycle that has already been run by hand.
+fn cursor(workflow: &Workflow, records: &[Record]) -> Time {
+    let stored = records.iter().find_map(|record| match record {
+        Record::Workflow(it) if it.name == workflow.name => it.cursor,
+        _ => None,
+    });
+    if workflow.cycles.is_some() { stored.unwrap_or(Time::MIN) } else { Time::NEVER }
+}

@@ -1,0 +1,63 @@
+//! Starting and stopping a scheduler.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::api::{Api, Shared};
+use crate::config::Config;
+use crate::driver::{Driver, Inbox, Message};
+use crate::grpc;
+
+/// A running scheduler. Dropping it is like a crash: nothing is lost, and work lives on.
+pub struct Server {
+    api: Api,
+    inbox: Inbox,
+    socket: PathBuf,
+    /// The driver and the gRPC server. Only the driver ends of its own accord without an error.
+    tasks: JoinSet<Result<()>>,
+}
+
+impl Server {
+    /// Blocks while it restores the state, and then serves on the current tokio runtime.
+    /// Dispatch is fastest if that has one worker thread.
+    pub fn start(config: Config) -> Result<Server> {
+        let (inbox, messages) = mpsc::unbounded_channel();
+        let (socket, heartbeat) = (isotach_proto::socket_of_state(&config.state), config.heartbeat);
+        let shared = Arc::new(Shared::new(&config));
+        let driver = Driver::open(config, inbox.clone(), shared.clone())?;
+        let api = Api::of_running(shared, inbox.clone());
+        let mut tasks = JoinSet::new();
+        tasks.spawn(grpc::serve(&socket, api.clone(), inbox.clone(), heartbeat)?);
+        tasks.spawn(driver.run(messages));
+        Ok(Server { api, inbox, socket, tasks })
+    }
+
+    pub fn api(&self) -> &Api {
+        &self.api
+    }
+
+    /// Waits until the scheduler cannot go on. Safe to cancel.
+    pub async fn failed(&mut self) -> anyhow::Error {
+        self.next_end().await.err().unwrap_or_else(|| anyhow!("the scheduler has stopped"))
+    }
+
+    /// Saves and syncs all that it has heard, and lets go of the state. Running work is left to run.
+    pub async fn stop(mut self) -> Result<()> {
+        // The next scheduler may bind this path as soon as the driver has let go of the lock.
+        let _ = std::fs::remove_file(&self.socket);
+        self.inbox.send(Message::Stop).ok().context("the scheduler has already stopped")?;
+        self.next_end().await
+    }
+
+    async fn next_end(&mut self) -> Result<()> {
+        self.tasks
+            .join_next()
+            .await
+            .context("the scheduler has stopped")?
+            .context("the scheduler has crashed")?
+    }
+}

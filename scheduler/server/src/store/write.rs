@@ -1,0 +1,100 @@
+//! What can be written to the store.
+
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use anyhow::Result;
+use isotach_engine::{AttemptRecord, Job, JobId, JobState, OwnerName, Record};
+use isotach_proto::client::Program;
+use isotach_workflow::Workflow;
+use prost::Message;
+use rusqlite::{Connection, Params};
+use serde_json::to_string as json;
+
+pub enum Write {
+    Record(Record),
+    Program(JobId, Program),
+    /// Where a workflow was loaded from, so that its cycles can be shown while no scheduler runs.
+    WorkflowFile(Arc<Workflow>),
+    /// Every node has reported since writes may have been lost.
+    Recovered,
+}
+
+impl Write {
+    pub(super) fn apply(&self, db: &Connection) -> Result<()> {
+        match self {
+            Write::Record(record) => save(db, record),
+            Write::Program(job, program) => {
+                run(db, "REPLACE INTO programs VALUES (?, ?)", (job.0 as i64, program.encode_to_vec()))
+            }
+            Write::WorkflowFile(workflow) => {
+                let row = (&*workflow.name, workflow.path.as_os_str().as_bytes());
+                run(db, "REPLACE INTO workflow_files VALUES (?, ?)", row)
+            }
+            Write::Recovered => run(db, "UPDATE scheduler SET recovering = 0", []),
+        }
+    }
+}
+
+fn save(db: &Connection, record: &Record) -> Result<()> {
+    match record {
+        Record::Workflow(it) => run(db, "REPLACE INTO workflows VALUES (?, ?)", (&*it.name, json(it)?)),
+        Record::Cycle(it) => {
+            let row = (&*it.workflow, it.time.millis(), it.ended.is_none(), json(it)?);
+            run(db, "REPLACE INTO cycles VALUES (?, ?, ?, ?)", row)
+        }
+        Record::Task(it) => run(
+            db,
+            "REPLACE INTO tasks VALUES (?, ?, ?, ?)",
+            (&*it.workflow, it.cycle.millis(), &it.name, json(it)?),
+        ),
+        Record::Input(it) => run(
+            db,
+            "REPLACE INTO inputs VALUES (?, ?, ?, ?)",
+            (&*it.workflow, it.cycle.millis(), &it.name, json(it)?),
+        ),
+        Record::Attempt(attempt) => save_attempt(db, attempt),
+        Record::Job(job) => save_job(db, job),
+        Record::Node(it) => run(db, "REPLACE INTO nodes VALUES (?, ?)", (&*it.spec.name, json(it)?)),
+        Record::Booking { name, booking: Some(it) } => {
+            run(db, "REPLACE INTO bookings VALUES (?, ?)", (&**name, json(it)?))
+        }
+        Record::Booking { name, booking: None } => run(db, "DELETE FROM bookings WHERE name = ?", [&**name]),
+        Record::Learned { subject, samples } => run(
+            db,
+            "INSERT INTO learned VALUES (?, ?) ON CONFLICT DO UPDATE SET record = excluded.record",
+            (subject.to_string(), json(&(subject, samples))?),
+        ),
+    }
+}
+
+fn save_attempt(db: &Connection, attempt: &AttemptRecord) -> Result<()> {
+    let (workflow, cycle, task, job) = match &attempt.owner {
+        OwnerName::Task { workflow, cycle, name } => {
+            (Some(&**workflow), Some(cycle.millis()), Some(name), None)
+        }
+        OwnerName::Job(job) => (None, None, None, Some(job.0 as i64)),
+    };
+    let (incarnation, serial) = (attempt.id.incarnation as i64, attempt.id.serial as i64);
+    run(
+        db,
+        "INSERT INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+         ON CONFLICT DO UPDATE SET live = excluded.live, record = excluded.record",
+        (incarnation, serial, workflow, cycle, task, job, !attempt.cleared, json(attempt)?),
+    )
+}
+
+fn save_job(db: &Connection, job: &Job) -> Result<()> {
+    let id = job.id.0 as i64;
+    let ended = matches!(job.state, JobState::Ended { .. });
+    if ended {
+        run(db, "DELETE FROM programs WHERE job = ?", [id])?;
+    }
+    let running = matches!(job.state, JobState::Running { .. });
+    run(db, "REPLACE INTO jobs VALUES (?, ?, ?, ?)", (id, !ended, running, json(job)?))
+}
+
+fn run(db: &Connection, sql: &str, row: impl Params) -> Result<()> {
+    db.prepare_cached(sql)?.execute(row)?;
+    Ok(())
+}

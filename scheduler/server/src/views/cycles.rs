@@ -1,0 +1,248 @@
+//! A cycle with its tasks, deadlines and inputs.
+//!
+//! By default all that share a name and a state fold into one row, and only the rows that are shown
+//! are put into words, so a cycle of any size costs one pass over its tasks.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use isotach_engine::{Cycle, CycleEnd, InputState, Phase, Prospect, Snapshot, TaskState, Waiting};
+use isotach_proto::client::{self, StatusRequest};
+use isotach_workflow::{InputIx, Span, TaskIx};
+
+use super::{attempt, cycle_id, time};
+use crate::store::Reader;
+
+const DEFAULT_ROWS: usize = 12;
+
+/// How much of a cycle is shown.
+pub struct Detail<'a> {
+    task: Option<&'a str>,
+    one_by_one: bool,
+    pub limit: usize,
+}
+
+/// What is shown, and how many more it stands for.
+struct Row<T> {
+    shown: T,
+    alike: u32,
+}
+
+impl Detail<'_> {
+    pub fn of(request: &StatusRequest) -> Detail<'_> {
+        let one_by_one = request.all || request.task.is_some();
+        let limit = match request.limit {
+            0 if one_by_one => usize::MAX,
+            0 => DEFAULT_ROWS,
+            limit => limit as usize,
+        };
+        Detail { task: request.task.as_deref(), one_by_one, limit }
+    }
+
+    /// Folds `items` that share a `group` into the one of lowest `rank`, and orders the rows by it.
+    /// Returns them with the number of items that no row stands for.
+    fn rows<T, G: Ord, R: Ord>(
+        &self,
+        items: impl Iterator<Item = T>,
+        group: impl Fn(&T) -> G,
+        rank: impl Fn(&T) -> R,
+    ) -> (Vec<Row<T>>, u32) {
+        let mut rows = Vec::new();
+        if self.one_by_one {
+            rows.extend(items.map(|shown| Row { shown, alike: 0 }));
+        } else {
+            let mut groups = BTreeMap::new();
+            for item in items {
+                let at = *groups.entry(group(&item)).or_insert(rows.len());
+                let Some(row) = rows.get_mut(at) else {
+                    rows.push(Row { shown: item, alike: 0 });
+                    continue;
+                };
+                row.alike += 1;
+                if rank(&item) < rank(&row.shown) {
+                    row.shown = item;
+                }
+            }
+            rows.sort_by_key(|row| rank(&row.shown));
+        }
+        let omitted = rows.drain(self.limit.min(rows.len())..).map(|row| row.alike + 1).sum();
+        (rows, omitted)
+    }
+}
+
+/// `None` if it has no task that `detail` asks for.
+pub fn cycle(
+    snapshot: &Snapshot,
+    cycle: &Cycle,
+    detail: &Detail,
+    store: Reader,
+) -> Result<Option<client::Cycle>> {
+    let tasks = chosen_tasks(cycle, detail.task);
+    if tasks.is_empty() && detail.task.is_some() {
+        return Ok(None);
+    }
+    let graph = &cycle.graph;
+    let is_news = |settled: bool| detail.one_by_one || (!settled && cycle.phase != Phase::Ahead);
+
+    let state = |task: &TaskIx| cycle.task(*task).state;
+    let listed = tasks.iter().copied().filter(|task| is_news(concern(state(task)).is_none()));
+    let rank = |task: &TaskIx| concern(state(task));
+    let (task_rows, tasks_omitted) = detail.rows(listed, |task| (graph[*task].template, rank(task)), rank);
+
+    let due = tasks.iter().filter_map(|&task| Some((task, snapshot.prospect(cycle.key.task(task))?)));
+    let (deadline_rows, deadlines_omitted) = detail.rows(due, |it| graph[it.0].template, |it| worry(it.1));
+
+    let inputs = cycle
+        .inputs()
+        .filter(|it| detail.task.is_none() && is_news(matches!(it.1, InputState::Arrived { .. })));
+    let is_awaited = |it: &(InputIx, &InputState)| matches!(it.1, InputState::Awaited { .. });
+    let (input_rows, inputs_omitted) =
+        detail.rows(inputs, |it| (graph[it.0].template, is_awaited(it)), is_awaited);
+
+    let (phase, ended) = match cycle.phase {
+        Phase::Ahead => ("ahead", None),
+        Phase::Ended { at, end: CycleEnd::Expired } => ("expired", Some(at)),
+        Phase::Ended { at, .. } => ("done", Some(at)),
+        _ if cycle.is_stalled() => ("stalled", None),
+        _ => ("open", None),
+    };
+    let counts = TaskState::ALL.into_iter().filter(|&state| cycle.count(state) > 0);
+    Ok(Some(client::Cycle {
+        id: cycle_id(&cycle.workflow.name, cycle.key.time),
+        workflow: cycle.workflow.name.to_string(),
+        time: cycle.key.time.to_string(),
+        state: phase.into(),
+        cold_start: cycle.cold_start,
+        degraded: cycle.is_degraded(),
+        late: cycle.is_late(),
+        ended: time(ended),
+        task_count: graph.tasks.len() as u32,
+        counts: counts.map(|state| (state.name().into(), cycle.count(state))).collect(),
+        deadlines: deadline_rows.iter().map(|row| deadline(cycle, row)).collect(),
+        deadlines_omitted,
+        tasks: task_rows.iter().map(|row| task(snapshot, cycle, row, store)).collect::<Result<_>>()?,
+        tasks_omitted,
+        inputs: input_rows.iter().map(|row| input(cycle, row)).collect(),
+        inputs_omitted,
+    }))
+}
+
+fn chosen_tasks(cycle: &Cycle, wanted: Option<&str>) -> Vec<TaskIx> {
+    if let Some(task) = wanted.and_then(|name| cycle.graph.find_task(name)) {
+        return vec![task];
+    }
+    let is_within = |name: &str, wanted: &str| {
+        name.strip_prefix(wanted.trim_end_matches('/'))
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    let templates =
+        cycle.graph.templates.iter().filter(|it| wanted.is_none_or(|wanted| is_within(&it.name, wanted)));
+    templates.flat_map(|template| template.tasks.clone().map(TaskIx)).collect()
+}
+
+/// Lower is of more concern to an operator; `None` is of none.
+fn concern(state: TaskState) -> Option<usize> {
+    use TaskState::*;
+    [Failed, Tolerated, BackOff, Running, Ready, Waiting].iter().position(|&it| it == state)
+}
+
+/// Lower is worse.
+fn worry(prospect: Prospect) -> (u8, Span) {
+    match prospect {
+        Prospect::NotProduced => (0, Span::ZERO),
+        Prospect::Late { by, .. } => (1, -by),
+        Prospect::Missed { by } => (2, -by),
+        Prospect::Unknown => (3, Span::ZERO),
+        Prospect::OnTime { spare } => (4, spare),
+        Prospect::Met { spare } => (5, spare),
+    }
+}
+
+fn task(snapshot: &Snapshot, cycle: &Cycle, row: &Row<TaskIx>, store: Reader) -> Result<client::Task> {
+    let (key, run, name) =
+        (cycle.key.task(row.shown), cycle.task(row.shown), cycle.graph.task_name(row.shown));
+    let slot = snapshot.plan.task(key).filter(|_| !run.state.is_final());
+    let latest = match run.state {
+        TaskState::Running | TaskState::BackOff | TaskState::Failed | TaskState::Tolerated => {
+            store.attempts_of_task(&cycle.workflow.name, cycle.key.time, &name)?.pop()
+        }
+        _ => None,
+    };
+    let meters = (0..).zip(&cycle.graph.template(row.shown).meters).filter(|_| run.tries > 0);
+    Ok(client::Task {
+        id: cycle.task_ref(row.shown).to_string(),
+        name,
+        state: run.state.name().into(),
+        alike: row.alike,
+        tries: run.tries.into(),
+        started: time(run.started()),
+        ended: time(run.ended().filter(|_| run.state.is_final())),
+        expected_start: time(
+            slot.as_ref().filter(|_| run.state != TaskState::Running).map(|slot| slot.start),
+        ),
+        expected_end: time(slot.map(|slot| slot.end)),
+        waiting: snapshot.waiting(key).map(wait),
+        attempt: latest.as_ref().map(attempt),
+        meters: meters
+            .map(|(index, meter)| (meter.name.to_string(), cycle.meter(row.shown, index)))
+            .collect(),
+    })
+}
+
+fn wait(waiting: Waiting) -> client::Wait {
+    let kind = match waiting {
+        Waiting::ForCycle { .. } => "cycle",
+        Waiting::ForNeeds(_) => "needs",
+        Waiting::BackOff { .. } => "back_off",
+        Waiting::ForLimit { .. } => "limit",
+        Waiting::NeverFits { .. } => "never_fits",
+        Waiting::ForCapacity { .. } => "capacity",
+        Waiting::ToProtect { .. } => "protecting",
+        Waiting::Recovering => "recovering",
+    };
+    client::Wait { kind: kind.into(), text: waiting.to_string() }
+}
+
+fn deadline(
+    cycle: &Cycle,
+    &Row { shown: (task, prospect), alike }: &Row<(TaskIx, Prospect)>,
+) -> client::Deadline {
+    let (word, spare) = match prospect {
+        Prospect::Met { spare } => ("met", Some(spare)),
+        Prospect::Missed { by } => ("missed", Some(-by)),
+        Prospect::NotProduced => ("not_produced", None),
+        Prospect::OnTime { spare } => ("on_time", Some(spare)),
+        Prospect::Late { by, .. } => ("late", Some(-by)),
+        Prospect::Unknown => ("unknown", None),
+    };
+    client::Deadline {
+        task: cycle.graph.task_name(task),
+        alike,
+        due: time(cycle.deadline(task)).unwrap_or_default(),
+        prospect: word.into(),
+        spare_s: spare.map(Span::as_secs_f64),
+        text: prospect.to_string(),
+    }
+}
+
+fn input(
+    cycle: &Cycle,
+    &Row { shown: (input, state), alike }: &Row<(InputIx, &InputState)>,
+) -> client::Input {
+    let (state, at, reason) = match state {
+        InputState::Awaited { reason } => ("awaited", None, reason.clone()),
+        InputState::Arrived { at } => ("arrived", Some(*at), None),
+        InputState::CutOff { at, reason, .. } => ("cut_off", Some(*at), Some(reason.clone())),
+    };
+    let from_cycle = |offset: Option<Span>| time(offset.map(|offset| cycle.key.time + offset));
+    client::Input {
+        name: cycle.graph.input_name(input),
+        state: state.into(),
+        alike,
+        file: cycle.graph.input_file(&cycle.workflow, input, cycle.key.time).path.display().to_string(),
+        expected: from_cycle(cycle.graph[input].expected),
+        cutoff: from_cycle(cycle.graph[input].cutoff),
+        at: time(at),
+        reason,
+    }
+}

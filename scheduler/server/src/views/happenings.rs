@@ -1,0 +1,125 @@
+//! The journal in words.
+
+use isotach_engine::{Admission, Claimant, CycleEnd, JobEnd, Note, Outcome, Sequel, TaskRef};
+use isotach_proto::client::Happening;
+use isotach_workflow::{Span, Time};
+
+use super::{cycle_id, to_second};
+use crate::journal::Entry;
+use crate::journal::Level::{self, Alarm, Info, Warning};
+
+/// Kind, level, subject and text.
+type Words = (&'static str, Level, String, String);
+
+pub fn happening(sequence: u64, time: Time, entry: Entry) -> Happening {
+    let (kind, level, subject, text) = match entry {
+        Entry::Note(note) => of_note(note),
+        Entry::TaskStarted { task, try_number, node, nodes } => {
+            let again = if try_number > 1 { format!(", try {try_number}") } else { String::new() };
+            ("task_started", Info, task.to_string(), format!("started on {}{again}", place(&node, nodes)))
+        }
+        Entry::JobStarted { job, spec, admission, node, nodes } => {
+            let (kind, terms) = match admission {
+                Admission::InTurn => ("job_started", ""),
+                Admission::Backfill => ("job_backfilled", ", as backfill"),
+                Admission::Loan => ("job_lent", ", on loan from a reservation"),
+            };
+            (
+                kind,
+                Info,
+                format!("job {job}"),
+                format!("({}) started on {}{terms}", spec.name, place(&node, nodes)),
+            )
+        }
+        Entry::Said { kind, level, subject, text } => (kind, level, subject, text),
+    };
+    let level = match level {
+        Info => "info",
+        Warning => "warning",
+        Alarm => "alarm",
+    };
+    Happening { sequence, time: time.to_string(), kind: kind.into(), level: level.into(), subject, text }
+}
+
+fn place(first: &str, nodes: u32) -> String {
+    if nodes > 1 { format!("{first} and {} more", nodes - 1) } else { first.into() }
+}
+
+fn of_note(note: Note) -> Words {
+    match note {
+        Note::CycleOpened { workflow, cycle, cold_start } => {
+            let text = if cold_start { "opened, as a cold start" } else { "opened" };
+            ("cycle_opened", Info, cycle_id(&workflow, cycle.time), text.into())
+        }
+        Note::CycleEnded { workflow, cycle, end } => {
+            let (level, text) = match end {
+                CycleEnd::Done => (Info, "is done"),
+                CycleEnd::Degraded => (Warning, "is done, degraded"),
+                CycleEnd::Expired => (Warning, "has expired"),
+            };
+            ("cycle_ended", level, cycle_id(&workflow, cycle.time), text.into())
+        }
+        Note::CycleStalled { workflow, cycle } => (
+            "cycle_stalled",
+            Alarm,
+            cycle_id(&workflow, cycle.time),
+            "is stalled until an operator acts".into(),
+        ),
+        Note::CyclesMissed { workflow, first, last } => (
+            "cycles_missed",
+            Warning,
+            workflow.to_string(),
+            format!("has passed over its cycles from {first} to {last}"),
+        ),
+        Note::InputArrived { input, .. } => ("input_arrived", Info, input.to_string(), "arrived".into()),
+        Note::InputCutOff { input, reason } => {
+            ("input_cut_off", Warning, input.to_string(), format!("was cut off: {reason}"))
+        }
+        Note::TaskEnded { task, at, outcome, sequel, .. } => of_task_end(&task, at, &outcome, sequel),
+        Note::TaskSkipped { task } => ("task_skipped", Info, task.to_string(), "was skipped".into()),
+        Note::JobEnded { job, outcome, end, .. } => {
+            let outcome = outcome.map_or_else(|| "did not run".into(), |outcome| outcome.to_string());
+            let (kind, text) = match end {
+                None => ("job_requeued", format!("{outcome}, and waits again")),
+                Some(JobEnd::Cancelled) => ("job_ended", "was cancelled".into()),
+                Some(_) => ("job_ended", outcome),
+            };
+            (kind, Info, format!("job {job}"), text)
+        }
+        Note::Evicting { job, claimant, .. } => {
+            let claimant = match claimant {
+                Claimant::Task(task) => task.to_string(),
+                Claimant::Job(job) => format!("job {job}"),
+                Claimant::Booking(name) => format!("booking {name}"),
+            };
+            ("job_evicting", Info, format!("job {job}"), format!("is being evicted for {claimant}"))
+        }
+    }
+}
+
+fn of_task_end(task: &TaskRef, at: Time, outcome: &Outcome, sequel: Sequel) -> Words {
+    let spare = task.deadline().map(|due| to_second(due) - to_second(at));
+    let is_late = task.deadline().is_some_and(|due| at > due);
+    let (kind, level, text) = match (sequel, spare) {
+        (Sequel::Succeeded, None) => ("task_succeeded", Info, outcome.to_string()),
+        (Sequel::Succeeded, Some(spare)) if is_late => (
+            "deadline_missed",
+            Warning,
+            format!("{outcome}, {} after its deadline", (-spare).max(Span::SECOND)),
+        ),
+        (Sequel::Succeeded, Some(spare)) => {
+            ("deadline_met", Info, format!("{outcome}, {spare} before its deadline"))
+        }
+        (Sequel::Retry { at: retry }, _) => match to_second(retry) - to_second(at) {
+            pause if pause > Span::ZERO => {
+                ("task_retrying", Warning, format!("{outcome}; it is tried again in {pause}"))
+            }
+            _ => ("task_retrying", Warning, format!("{outcome}; it will be tried again")),
+        },
+        (Sequel::Tolerated, _) => {
+            ("task_tolerated", Warning, format!("{outcome}; the cycle carries on without it"))
+        }
+        (Sequel::Failed, _) => ("task_failed", Alarm, format!("failed: it {outcome}")),
+    };
+    (kind, level, task.to_string(), text)
+}

@@ -1,0 +1,28 @@
+//! The engine's state and records as the messages of `isotach.proto`, which every front end shows.
+
+mod cycles;
+mod happenings;
+mod nodes;
+mod reservations;
+mod work;
+
+pub use cycles::{Detail, cycle};
+pub use happenings::happening;
+pub use nodes::Scene;
+pub use reservations::{Stretch, booking, reservations};
+pub use work::{attempt, job};
+
+use isotach_workflow::Time;
+
+fn time(time: Option<Time>) -> Option<String> {
+    time.map(|time| time.to_string())
+}
+
+/// For a sentence, in which milliseconds are noise.
+fn to_second(time: Time) -> Time {
+    Time::from_secs((time.millis() + 500).div_euclid(1000))
+}
+
+fn cycle_id(workflow: &str, cycle: Time) -> String {
+    format!("{workflow}/{}", cycle.compact())
+}

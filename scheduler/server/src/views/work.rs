@@ -1,0 +1,51 @@
+//! Jobs and attempts.
+
+use isotach_engine::{AttemptRecord, Job, JobEnd, JobState, Outcome, OwnerName};
+use isotach_proto::client;
+
+use super::{cycle_id, time};
+
+pub fn job(job: &Job, latest: Option<&AttemptRecord>) -> client::Job {
+    let (state, ended) = match job.state {
+        JobState::Waiting => ("waiting", None),
+        JobState::Running { .. } => ("running", None),
+        JobState::Ended { end: JobEnd::Done, at } => ("done", Some(at)),
+        JobState::Ended { end: JobEnd::Failed, at } => ("failed", Some(at)),
+        JobState::Ended { end: JobEnd::TimedOut, at } => ("timed_out", Some(at)),
+        JobState::Ended { end: JobEnd::Cancelled, at } => ("cancelled", Some(at)),
+    };
+    let spec = &job.spec;
+    client::Job {
+        id: job.id.0,
+        name: spec.name.to_string(),
+        user: spec.user.to_string(),
+        state: state.into(),
+        resources: Some(spec.request.into()),
+        pool: spec.pool.as_deref().map(Into::into),
+        booking: spec.booking.as_deref().map(Into::into),
+        time_limit_s: spec.time_limit.as_secs_f64(),
+        preemptible: spec.eviction.name().into(),
+        submitted: job.submitted.to_string(),
+        ended: time(ended),
+        evictions: job.evictions,
+        waiting: None,
+        attempt: latest.map(attempt),
+    }
+}
+
+pub fn attempt(record: &AttemptRecord) -> client::Attempt {
+    let outcome = record.ended.as_ref().map(|(_, outcome)| outcome);
+    client::Attempt {
+        id: record.id.to_string(),
+        owner: match &record.owner {
+            OwnerName::Task { workflow, cycle, name } => format!("{}/{name}", cycle_id(workflow, *cycle)),
+            OwnerName::Job(job) => format!("job {job}"),
+        },
+        try_number: record.try_number,
+        nodes: record.nodes.iter().map(|node| node.to_string()).collect(),
+        started: record.started.to_string(),
+        ended: time(record.ended.as_ref().map(|&(at, _)| at)),
+        outcome: outcome.map(Outcome::to_string),
+        exit_code: if let Some(&Outcome::Exited(code)) = outcome { Some(code) } else { None },
+    }
+}

@@ -1,0 +1,72 @@
+//! Reaching the scheduler from a command.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow};
+use isotach_proto::Address;
+use isotach_proto::client::scheduler_client::SchedulerClient;
+use isotach_server::{Api, client_service};
+use tonic::body::Body;
+use tonic::codegen::http;
+use tonic::{Code, Response, Status};
+use tower::util::BoxCloneService;
+use tower::{BoxError, ServiceExt};
+
+use crate::{Usage, host};
+
+pub type Client = SchedulerClient<BoxCloneService<http::Request<Body>, http::Response<Body>, BoxError>>;
+
+/// Which scheduler a command speaks to.
+#[derive(clap::Args)]
+pub struct Target {
+    /// The scheduler's state folder
+    #[arg(long, env = "ISOTACH_STATE", value_name = "DIR", global = true)]
+    state: Option<PathBuf>,
+}
+
+impl Target {
+    /// Runs `calls` against the scheduler or, if none is running, against the state that it left.
+    pub fn with_client(&self, calls: impl AsyncFnOnce(&mut Client) -> Result<ExitCode>) -> Result<ExitCode> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(async { calls(&mut self.connect().await?).await })
+    }
+
+    async fn connect(&self) -> Result<Client> {
+        let missing =
+            || Usage("name the scheduler's state folder with --state DIR, or set ISOTACH_STATE".into());
+        let state = self.state.clone().ok_or_else(missing)?;
+        let address = Address::of_state(&state);
+        let service = match address.dial().await {
+            Ok(channel) => BoxCloneService::new(channel.map_err(BoxError::from)),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
+                let folder = state.clone();
+                let logs =
+                    move |node: &str, request| isotach_agents::read_log(&host::spool(&folder, node), request);
+                let api = Api::of_stopped(&state, logs)?;
+                BoxCloneService::new(ServiceExt::<http::Request<Body>>::map_err(
+                    client_service(api),
+                    BoxError::from,
+                ))
+            }
+            Err(error) => {
+                return Err(error).with_context(|| format!("cannot reach the scheduler at {address}"));
+            }
+        };
+        Ok(SchedulerClient::new(service).max_decoding_message_size(usize::MAX))
+    }
+}
+
+/// The reply to a call, or the scheduler's own sentence on why there is none.
+pub fn reply<T>(result: Result<Response<T>, Status>) -> Result<T> {
+    result.map(Response::into_inner).map_err(|status| match status.code() {
+        Code::InvalidArgument => Usage(status.message().into()).into(),
+        Code::Unknown | Code::Cancelled => {
+            anyhow!(
+                "the scheduler went away before it answered; the request may or may not have taken effect"
+            )
+        }
+        _ => anyhow!("{}", status.message()),
+    })
+}

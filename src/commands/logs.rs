@@ -1,0 +1,106 @@
+//! `isotach logs`: what an attempt has printed.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use isotach_proto::client::{Attempt, AttemptsRequest, JobsRequest, LogPiece, LogRequest};
+
+use crate::client::{Client, Target, reply};
+use crate::output;
+
+const FOLLOW_PAUSE: Duration = Duration::from_millis(200);
+
+/// Show the log of a task, job or attempt
+///
+/// Of a log over 1 MiB, only the end is shown unless --all is given.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A job's id, an attempt's id, or [WORKFLOW/[CYCLE/]]TASK
+    of: String,
+    /// Show this try, counted from 1 [default: the latest]
+    #[arg(long = "try", value_name = "N")]
+    try_number: Option<u32>,
+    /// Show only the last N lines
+    #[arg(long, short = 'n', value_name = "N")]
+    tail: Option<usize>,
+    /// Show the whole log, however long
+    #[arg(long, conflicts_with_all = ["tail", "json"])]
+    all: bool,
+    /// Keep showing it until the attempt ends
+    #[arg(long, short, conflicts_with = "json")]
+    follow: bool,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    args.target.with_client(async |client| {
+        let attempt = choose(client, &args).await?;
+        let request = |offset| LogRequest { attempt: attempt.id.clone(), offset, max_bytes: 0 };
+        let mut piece = reply(client.read_log(request(args.all.then_some(0))).await)?;
+        let shown = last_lines(&piece, args.tail.unwrap_or(usize::MAX));
+        let omitted = piece.offset + (piece.data.len() - shown.len()) as u64;
+        if args.json {
+            let text = String::from_utf8_lossy(shown);
+            output::json(&serde_json::json!({ "attempt": attempt, "omitted_bytes": omitted, "text": text }))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        if omitted > 0 && args.tail.is_none() {
+            output::warn(format_args!("[the first {omitted} bytes are left out: --all shows them]"));
+        }
+        print(shown)?;
+
+        let size = piece.size;
+        loop {
+            let end = piece.offset + piece.data.len() as u64;
+            match args.follow {
+                false if end >= size || piece.data.is_empty() => return Ok(ExitCode::SUCCESS),
+                true if end >= piece.size && piece.complete => return Ok(ExitCode::SUCCESS),
+                true if end >= piece.size => tokio::time::sleep(FOLLOW_PAUSE).await,
+                _ => {}
+            }
+            piece = reply(client.read_log(request(Some(end))).await)?;
+            print(&piece.data)?;
+        }
+    })
+}
+
+async fn choose(client: &mut Client, args: &Args) -> Result<Attempt> {
+    loop {
+        let mut attempts =
+            reply(client.find_attempts(AttemptsRequest { of: args.of.clone() }).await)?.attempts;
+        if let Some(latest) = attempts.last() {
+            let missing =
+                format!("{} has no such try; its latest is try {}", latest.owner, latest.try_number);
+            attempts.retain(|attempt| args.try_number.is_none_or(|wanted| wanted == attempt.try_number));
+            return attempts.pop().context(missing);
+        }
+        let request = JobsRequest { ids: vec![args.of.parse()?], ..Default::default() };
+        let jobs = reply(client.list_jobs(request).await)?.jobs;
+        if jobs.iter().any(|job| job.attempt.is_none() && (job.ended.is_some() || !args.follow)) {
+            bail!("job {} has not started, so it has no log", args.of);
+        }
+        tokio::time::sleep(FOLLOW_PAUSE).await;
+    }
+}
+
+/// At most `count` lines from the end, and never the torn one with which a piece from mid-log begins.
+pub fn last_lines(piece: &LogPiece, count: usize) -> &[u8] {
+    let mut lines = piece.data.split_inclusive(|&byte| byte == b'\n');
+    if piece.offset > 0 && lines.clone().nth(1).is_some() {
+        lines.next();
+    }
+    let length: usize = lines.rev().take(count).map(<[u8]>::len).sum();
+    &piece.data[piece.data.len() - length..]
+}
+
+/// As it is, like `cat`: a log's bytes need not be text.
+fn print(bytes: &[u8]) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    out.write_all(bytes).and_then(|()| out.flush())
+}

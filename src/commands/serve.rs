@@ -1,0 +1,156 @@
+//! `isotach serve`: the scheduler.
+
+use std::net::ToSocketAddrs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use isotach_engine::{Eviction, Policy};
+use isotach_proto::client::Happening;
+use isotach_server::{Config, JobDefaults};
+use isotach_workflow::{Severity, Span, Workflow, counted, load_folder};
+use tokio::net::TcpListener;
+
+use crate::host::{self, Host, Interrupts};
+use crate::{Usage, output, wording};
+
+/// Run the scheduler
+///
+/// Ending it leaves running work alone: the next start on the same state takes that work back.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder of the workflows to run. Without it, only jobs run
+    folder: Option<PathBuf>,
+    /// Where the scheduler keeps its state. It should be on a local disk
+    #[arg(long, env = "ISOTACH_STATE", value_name = "DIR")]
+    state: PathBuf,
+    /// Serve /healthz over HTTP on this loopback address
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// Also be a node, with this many cores
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    cores: Option<u32>,
+    /// How nodes are shared between cycles and jobs
+    #[arg(long, default_value = "isotach", value_parser = Policy::named)]
+    policy: Policy,
+    /// The time limit of a job that gives none
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = parse_positive)]
+    default_time: Span,
+    /// The longest time limit that a job may have
+    #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = parse_positive)]
+    max_time: Span,
+    /// For a job that does not say: none, requeue or checkpoint
+    #[arg(long, value_name = "KIND", default_value = "none")]
+    default_preemptible: Eviction,
+    /// From the signal to the kill, for a job that does not say
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_positive)]
+    default_grace: Span,
+    /// How often agents report. A node that misses three reports is silent
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_positive)]
+    heartbeat: Span,
+    /// Write the log as one JSON object a line
+    #[arg(long)]
+    log_json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (workflows, alarms) = args.folder.as_deref().map(load).transpose()?.unwrap_or_default();
+    let mut config = Config {
+        jobs: JobDefaults {
+            time_limit: args.default_time.min(args.max_time),
+            eviction: args.default_preemptible,
+            grace: args.default_grace,
+        },
+        heartbeat: std::time::Duration::from_millis(args.heartbeat.millis() as u64),
+        alarms,
+        ..Config::new(args.state.clone(), workflows)
+    };
+    config.engine.policy = args.policy.clone();
+    config.engine.max_job_time = args.max_time;
+    host::runtime()?.block_on(serve(&args, config))
+}
+
+async fn serve(args: &Args, config: Config) -> Result<ExitCode> {
+    let mut interrupts = Interrupts::catch()?;
+    let listener = args.listen.as_deref().map(listen).transpose()?;
+    let agent = args.cores.map(|cores| host::local_agent(&args.state, Some(cores))).transpose()?;
+    let serving = match config.workflows.len() {
+        0 => "jobs only, with no workflows".into(),
+        count => counted(count, "workflow"),
+    };
+    let mut host = Host::start(config, agent).await?;
+    let api = host.api();
+    let mut journal = api.follower(Some(0));
+    output::warn(format_args!(
+        "serving {serving}; commands find it with ISOTACH_STATE={}",
+        std::path::absolute(&args.state)?.display()
+    ));
+    for alarm in api.status(Default::default()).await?.alarms {
+        output::warn(format_args!("alarm: {alarm}"));
+    }
+    if let Some(listener) = listener {
+        output::warn(format_args!("listening on http://{}", listener.local_addr()?));
+        tokio::spawn(isotach_web::http::serve(listener, move || api.is_healthy()));
+    }
+
+    loop {
+        tokio::select! {
+            happenings = journal.next() => log(&happenings, args.log_json),
+            error = host.failed() => return Err(error.context("the scheduler has stopped; running work carries on")),
+            _ = interrupts.next() => break,
+        }
+    }
+    host.leave().await?;
+    log(&journal.take(), args.log_json);
+    output::warn("stopped; running work carries on, and the next start takes it back");
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The workflows that load, and an alarm for each file that has errors.
+fn load(folder: &Path) -> Result<(Vec<Arc<Workflow>>, Vec<String>), Usage> {
+    if folder.is_file() {
+        return Err(Usage(format!("{} is a file: give `serve` the folder that it is in", folder.display())));
+    }
+    let found = load_folder(folder);
+    super::check::print_problems(&found.problems);
+    if found.workflows.is_empty() && found.problems.has_errors() {
+        return Err(Usage(format!("no workflow could be loaded from {}", folder.display())));
+    }
+    let mut errors: Vec<_> =
+        found.problems.iter().filter(|problem| problem.severity() == Severity::Error).collect();
+    errors.dedup_by_key(|error| error.file().to_owned());
+    let alarms =
+        errors.iter().map(|error| format!("{} has errors: {}", error.file().display(), error.message()));
+    Ok((found.workflows.into_iter().map(Arc::new).collect(), alarms.collect()))
+}
+
+fn listen(address: &str) -> Result<TcpListener> {
+    let refuse = |why: &dyn std::fmt::Display| Usage(format!("cannot listen on {address}: {why}"));
+    let addresses: Vec<_> = address.to_socket_addrs().map_err(|error| refuse(&error))?.collect();
+    if !addresses.iter().all(|address| address.ip().is_loopback()) {
+        return Err(
+            refuse(&"there is no sign-in yet, so only loopback is allowed, as in 127.0.0.1:8080").into()
+        );
+    }
+    let listener =
+        std::net::TcpListener::bind(&*addresses).with_context(|| format!("cannot listen on {address}"))?;
+    listener.set_nonblocking(true)?;
+    Ok(TcpListener::from_std(listener)?)
+}
+
+/// A log that cannot be written is no reason to stop scheduling.
+fn log(happenings: &[Happening], as_json: bool) {
+    let line = |happening| match as_json {
+        true => serde_json::json!(happening).to_string(),
+        false => wording::happening(happening, ""),
+    };
+    if !happenings.is_empty() {
+        let _ = output::line(happenings.iter().map(line).collect::<Vec<_>>().join("\n"));
+    }
+}
+
+fn parse_positive(text: &str) -> Result<Span, String> {
+    let span = text.parse::<Span>().map_err(|error| error.to_string())?;
+    if span > Span::ZERO { Ok(span) } else { Err("it must be more than zero".into()) }
+}

@@ -1,0 +1,118 @@
+//! `isotach status`: the state of things, short enough to read at 03:00.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use isotach_proto::client::{Overview, Pool, Reservation, StatusRequest};
+use isotach_workflow::{Time, counted};
+
+use crate::client::{Target, reply};
+use crate::output::{self, one_line};
+use crate::wording::{self, clock};
+
+/// Show cycles, deadlines, what waits and why
+///
+/// Tasks that share a name and a state are folded into one row: `post[step=6] +40` stands for 41.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show only this
+    #[arg(value_name = "WORKFLOW[/CYCLE[/TASK]]")]
+    only: Option<String>,
+    /// Show this cycle, also one that ended long ago
+    #[arg(long, value_name = "TIME")]
+    cycle: Option<Time>,
+    /// List this task, all of this name, or this group
+    #[arg(long, value_name = "NAME")]
+    task: Option<String>,
+    /// List every task, deadline and input
+    #[arg(long)]
+    all: bool,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let request = request(&args);
+    args.target.with_client(async |client| {
+        let overview = reply(client.get_status(request).await)?;
+        if args.json {
+            output::json(&overview)?
+        } else {
+            output::line(text(&overview))?
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+fn request(args: &Args) -> StatusRequest {
+    let split = |path: &str| {
+        let mut parts = path.splitn(2, '/').filter(|part| !part.is_empty()).map(String::from);
+        (parts.next(), parts.next())
+    };
+    let (workflow, rest) = split(args.only.as_deref().unwrap_or(""));
+    let (cycle, task) = match split(rest.as_deref().unwrap_or("")) {
+        (Some(cycle), task) if cycle.parse::<Time>().is_ok() => (Some(cycle), task),
+        _ => (None, rest),
+    };
+    let cycle = args.cycle.map(|cycle| cycle.to_string()).or(cycle);
+    StatusRequest { workflow, cycle, task: args.task.clone().or(task), all: args.all, limit: 0 }
+}
+
+fn text(overview: &Overview) -> String {
+    let now = wording::to_second(&overview.now);
+    let mut head = vec![match overview.running {
+        true => format!("At {now}"),
+        false => format!("At {now} no scheduler is running. This is the state that the last one left."),
+    }];
+    head.extend(overview.alarms.iter().map(|alarm| format!("ALARM: {}", one_line(alarm))));
+
+    let mut sections = vec![head.join("\n")];
+    sections.extend(overview.cycles.iter().map(wording::cycle));
+    if overview.cycles_omitted > 0 {
+        sections.push(format!("and {}: see --all", counted(overview.cycles_omitted as usize, "more cycle")));
+    }
+    let idle =
+        overview.workflows.iter().filter(|it| overview.cycles.iter().all(|cycle| cycle.workflow != it.name));
+    sections.extend(idle.map(|workflow| format!("{}  no cycle to show", workflow.name)));
+    sections.push(output::table(&[], 0..0, machine_rows(overview)));
+    sections.join("\n\n")
+}
+
+fn machine_rows(overview: &Overview) -> Vec<Vec<String>> {
+    let row = |label: &str, text: String| vec![label.to_owned(), text];
+    let mut rows: Vec<_> = overview.reservations.iter().map(|it| row("reserved", reservation(it))).collect();
+    if overview.running {
+        rows.extend(overview.pools.iter().map(|it| row("pool", pool(it))));
+        rows.extend(
+            overview
+                .nodes_out
+                .iter()
+                .map(|it| row("node", format!("{} is {}", it.name, super::nodes::state(it)))),
+        );
+        if overview.pools.is_empty() {
+            rows.push(row("nodes", "none has joined: start `isotach agent` on each".into()));
+        }
+    }
+    rows.push(row("jobs", format!("{} running, {} waiting", overview.jobs_running, overview.jobs_waiting)));
+    rows
+}
+
+fn reservation(it: &Reservation) -> String {
+    let (nodes, cores) = (counted(it.nodes as usize, "node"), counted(it.cores as usize, "core"));
+    let until = it.until.as_deref().map_or_else(String::new, |until| format!(" to {}", clock(until)));
+    format!("{}: up to {nodes} ({cores}) from {}{until}", it.pool, clock(&it.from))
+}
+
+fn pool(it: &Pool) -> String {
+    let out = if it.nodes_out > 0 { format!(" ({} out)", it.nodes_out) } else { String::new() };
+    format!(
+        "{}: {}{out}, {} of {} cores in use",
+        it.name,
+        counted(it.nodes as usize, "node"),
+        it.cores_in_use,
+        it.cores
+    )
+}

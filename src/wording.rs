@@ -1,0 +1,125 @@
+//! The scheduler's views as text, for the commands that share them.
+
+use std::fmt::Write;
+
+use isotach_engine::TaskState;
+use isotach_proto::client::{Cycle, Deadline, Happening, Input, Task};
+use isotach_server::wall_time;
+use isotach_workflow::{Span, Time, counted};
+
+use crate::output::{one_line, table};
+
+/// `2027-01-01T06:00:00Z`, without the milliseconds.
+pub fn to_second(time: &str) -> String {
+    time.split_once('.').map_or_else(|| time.into(), |(whole, _)| format!("{whole}Z"))
+}
+
+/// As [`to_second`], and without the date if that is today's.
+pub fn clock(time: &str) -> String {
+    let (time, now) = (to_second(time), wall_time().to_string());
+    match time.split_once('T') {
+        Some((date, clock)) if now.starts_with(date) => clock.into(),
+        _ => time,
+    }
+}
+
+pub fn span(seconds: f64) -> Span {
+    Span::from_millis((seconds * 1000.0).round() as i64)
+}
+
+/// From one time to another, or to now, in whole seconds.
+pub fn elapsed(from: &str, to: Option<&str>) -> Span {
+    let read = |time: Option<&str>| time.and_then(|time| time.parse::<Time>().ok()).unwrap_or_else(wall_time);
+    Span::from_secs((read(to) - read(Some(from))).millis().max(0) / 1000)
+}
+
+/// One line of a log, with `within` left off the front of its subject.
+pub fn happening(happening: &Happening, within: &str) -> String {
+    let subject = happening.subject.strip_prefix(within).unwrap_or(&happening.subject);
+    let level = if happening.level == "info" { String::new() } else { format!("{}: ", happening.level) };
+    one_line(&format!("{}  {level}{subject} {}", to_second(&happening.time), happening.text))
+}
+
+pub fn count(cycle: &Cycle, state: TaskState) -> u32 {
+    cycle.counts.get(state.name()).copied().unwrap_or(0)
+}
+
+/// `3 succeeded, 1 running, 8 waiting`
+pub fn counts(cycle: &Cycle) -> String {
+    use TaskState::*;
+    let states = [Succeeded, Failed, Tolerated, Skipped, Expired, Running, BackOff, Ready, Waiting];
+    let present = states.into_iter().filter(|&state| count(cycle, state) > 0);
+    present.map(|state| format!("{} {}", count(cycle, state), state.name())).collect::<Vec<_>>().join(", ")
+}
+
+pub fn headline(cycle: &Cycle) -> String {
+    let marks = [(cycle.cold_start, ", cold start"), (cycle.degraded, ", degraded"), (cycle.late, ", late")];
+    let marks: String = marks.into_iter().filter_map(|(holds, mark)| holds.then_some(mark)).collect();
+    let tasks =
+        if cycle.state == "ahead" { counted(cycle.task_count as usize, "task") } else { counts(cycle) };
+    format!("{}  {}{marks}: {tasks}", cycle.id, cycle.state)
+}
+
+/// The headline, and under it a row for each deadline, input and task.
+pub fn cycle(cycle: &Cycle) -> String {
+    let more = |omitted: u32, noun| {
+        let text = format!("and {}: see --all", counted(omitted as usize, noun));
+        (omitted > 0).then(|| vec![String::new(), String::new(), text])
+    };
+    let deadlines =
+        cycle.deadlines.iter().map(deadline_row).chain(more(cycle.deadlines_omitted, "more deadline"));
+    let inputs = cycle.inputs.iter().map(input_row).chain(more(cycle.inputs_omitted, "more input"));
+    let tasks = cycle.tasks.iter().map(task_row).chain(more(cycle.tasks_omitted, "more task"));
+    let rows = table(&[], 0..0, deadlines.chain(inputs).chain(tasks).collect());
+    rows.lines().fold(headline(cycle), |text, row| text + "\n  " + row)
+}
+
+pub fn named(name: &str, alike: u32) -> String {
+    if alike > 0 { format!("{name} +{alike}") } else { name.into() }
+}
+
+fn deadline_row(deadline: &Deadline) -> Vec<String> {
+    let text = format!("due {}: {}", clock(&deadline.due), deadline.text);
+    vec!["deadline".into(), named(&deadline.task, deadline.alike), text]
+}
+
+fn input_row(input: &Input) -> Vec<String> {
+    vec!["input".into(), named(&input.name, input.alike), input_text(input)]
+}
+
+pub fn input_text(input: &Input) -> String {
+    let Some(at) = input.at.as_deref().map(clock) else {
+        let mut text = input.reason.clone().unwrap_or_else(|| format!("{} is not there yet", input.file));
+        for (what, time) in [("expected", &input.expected), ("cut-off", &input.cutoff)] {
+            time.iter().for_each(|time| _ = write!(text, "; {what} {}", clock(time)));
+        }
+        return text;
+    };
+    input.reason.as_ref().map_or_else(|| format!("arrived {at}"), |reason| format!("cut off {at}: {reason}"))
+}
+
+fn task_row(task: &Task) -> Vec<String> {
+    let mut facts = Vec::new();
+    if let Some(attempt) = &task.attempt {
+        let doing =
+            attempt.outcome.clone().unwrap_or_else(|| format!("for {}", elapsed(&attempt.started, None)));
+        facts.push(format!("{doing} on {}", nodes(&attempt.nodes)));
+        facts.extend((task.tries > 1).then(|| format!("try {}", task.tries)));
+        facts.extend(task.meters.iter().map(|(name, value)| format!("{name} at {value}")));
+    } else if let (Some(started), Some(ended)) = (&task.started, &task.ended) {
+        facts.push(format!("at {}, after {}", clock(ended), elapsed(started, Some(ended))));
+    }
+    match (&task.waiting, &task.expected_end) {
+        (Some(waiting), _) => facts.push(waiting.text.clone()),
+        (None, Some(end)) => facts.push(format!("should end {}", clock(end))),
+        (None, None) => {}
+    }
+    vec![task.state.clone(), named(&task.name, task.alike), facts.join(", ")]
+}
+
+pub fn nodes(names: &[String]) -> String {
+    match names {
+        [first, rest @ ..] if rest.len() > 2 => named(first, rest.len() as u32),
+        _ => names.join(","),
+    }
+}
