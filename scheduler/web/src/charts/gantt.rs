@@ -232,7 +232,8 @@ mod tests {
 
     #[test]
     fn thirteen_thousand_tasks_fold_into_a_small_chart_that_still_shows_the_critical_one() {
-        let shapes: [(fn(i64) -> String, &str); 3] = [
+        type Family = fn(i64) -> String;
+        let shapes: [(Family, &str); 3] = [
             (|_| "post".into(), "post ×13000"),
             (|nth| format!("suite/hour{}/task{nth}", nth / 1000), "suite/hour12 ×1000"),
             (|nth| format!("task{nth}"), "task0 … ×145"),
