@@ -5,4 +5,5 @@ mod check;
 mod plan;
 mod simulate;
 mod support;
+mod truth;
 mod usage;
