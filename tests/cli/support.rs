@@ -50,6 +50,16 @@ impl Sandbox {
         path
     }
 
+    /// Copies files of a suite in `workflows/` into the folder `to`.
+    pub fn copy_suite(&self, suite: &str, files: &[&str], to: &str) {
+        fs::create_dir(self.path(to)).unwrap();
+        let from = Path::new(env!("CARGO_MANIFEST_DIR")).join("workflows").join(suite);
+        // A script written by this process could be "busy" while another test's child still holds it open.
+        assert!(
+            Command::new("cp").current_dir(from).args(files).arg(self.path(to)).status().unwrap().success()
+        );
+    }
+
     /// The file's text, or nothing if it does not exist yet.
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_default()

@@ -1,0 +1,103 @@
+//! Input files as they really come: slowly, cut short, or not at all.
+
+use std::fs::{self, File};
+use std::io::Write;
+
+use crate::support::{Background, Sandbox, wait_until};
+
+const MESSAGE_LENGTH: usize = 1000;
+
+fn bufr(messages: usize) -> Vec<u8> {
+    let length = (MESSAGE_LENGTH as u16).to_be_bytes();
+    [&b"BUFR\0"[..], &length, &[4], &[0; MESSAGE_LENGTH - 12], b"7777"].concat().repeat(messages)
+}
+
+/// Runs a cycle whose one task copies its input, `in/obs.bin`, to `taken`.
+fn start_cycle(sandbox: &Sandbox, input_keys: &str) -> Background {
+    let workflow = format!(
+        "name: arrival
+inputs:
+  obs: {{file: in/obs.bin, {input_keys}}}
+tasks:
+  take:
+    needs: obs
+    run: |
+      if [ -z $ISOTACH_MISSING_INPUTS ]; then cp in/obs.bin taken
+      else echo missing: $ISOTACH_MISSING_INPUTS > taken; fi
+"
+    );
+    sandbox.write("arrival.yaml", workflow);
+    sandbox.start(&["run", "arrival.yaml", "--cycle", "2026010100", "--state", "state"])
+}
+
+#[track_caller]
+fn expect_held_back(sandbox: &Sandbox, reason: &str) {
+    wait_until(&format!("the status says `{reason}`"), || {
+        let mut status = sandbox.command(&["status"]);
+        status.env("ISOTACH_STATE", sandbox.path("state"));
+        sandbox.start_command(status).wait().stdout.contains(reason)
+    });
+    assert!(!sandbox.path("taken").exists());
+}
+
+#[test]
+fn a_file_written_slowly_releases_its_task_only_after_the_last_byte() {
+    let sandbox = Sandbox::new();
+    let mut writer = File::create(sandbox.write("in/obs.bin", "")).unwrap();
+    let run = start_cycle(&sandbox, "settle: 1s");
+    expect_held_back(&sandbox, "is empty");
+
+    let bytes = bufr(2);
+    let mut written = 0;
+    for (up_to, reason) in [
+        (2, "cut short inside BUFR message 1"),
+        (MESSAGE_LENGTH, "is still being written"),
+        (bytes.len() - 1, "cut short inside BUFR message 2"),
+    ] {
+        writer.write_all(&bytes[written..up_to]).unwrap();
+        written = up_to;
+        expect_held_back(&sandbox, reason);
+    }
+    writer.write_all(&bytes[written..]).unwrap();
+    drop(writer);
+
+    run.wait().expect_code(0);
+    assert_eq!(fs::read(sandbox.path("taken")).unwrap(), bytes);
+}
+
+#[test]
+fn a_file_cut_short_waits_until_a_whole_one_is_renamed_over_it() {
+    let sandbox = Sandbox::new();
+    let path = sandbox.write("in/obs.bin", &bufr(3)[..2500]);
+    let run = start_cycle(&sandbox, "settle: 1h");
+    expect_held_back(&sandbox, "cut short inside BUFR message 3");
+
+    fs::rename(sandbox.write("in/obs.part", bufr(3)), path).unwrap();
+    run.wait().expect_code(0);
+    assert_eq!(fs::read(sandbox.path("taken")).unwrap(), bufr(3));
+}
+
+#[test]
+fn a_past_cycle_lets_the_file_that_is_there_settle() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/obs.bin", bufr(1));
+    start_cycle(&sandbox, "settle: 1s, cutoff: 1h").wait().expect_code(0);
+    assert_eq!(fs::read(sandbox.path("taken")).unwrap(), bufr(1));
+}
+
+#[test]
+fn a_file_cut_short_at_the_cut_off_fails_the_cycle_and_says_why() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/obs.bin", &bufr(1)[..500]);
+    let run = start_cycle(&sandbox, "cutoff: 1h").wait().expect_code(1);
+    let output = run.stdout + &run.stderr;
+    assert!(output.contains("cut short inside BUFR message 1"), "{output}");
+    assert!(!sandbox.path("taken").exists());
+}
+
+#[test]
+fn a_task_that_proceeds_without_its_input_is_told_so() {
+    let sandbox = Sandbox::new();
+    start_cycle(&sandbox, "cutoff: 1h, on_cutoff: proceed").wait().expect_code(0);
+    assert_eq!(sandbox.read("taken"), "missing: obs\n");
+}
