@@ -3,7 +3,12 @@
 mod agents;
 mod arrival;
 mod check;
+mod cluster;
+mod crashes;
+mod jobs;
 mod plan;
+mod run;
+mod serve;
 mod simulate;
 mod suites;
 mod support;

@@ -1,0 +1,118 @@
+//! `submit`, `jobs`, `cancel`, `nodes` and `book`.
+
+use rustix::process::Signal;
+
+use crate::cluster::{Cluster, HOLD};
+use crate::support::wait_until;
+
+#[test]
+fn a_job_runs_the_script_as_it_was_submitted_where_it_was_submitted() {
+    let mut cluster = Cluster::of_nodes(0);
+    cluster.sandbox.write("my job.sh", "\u{feff}#!/bin/sh\r\necho \"$1 $2 $MINE $ISOTACH_JOB_ID\" > out\r\n");
+    let mut submit = cluster.command(&["submit", "my job.sh", "one", "--time", "5m", "--", "--two"]);
+    submit.env("MINE", "kept");
+    cluster.sandbox.start_command(submit).wait().expect_stdout("submitted job 1");
+    cluster.sandbox.write("my job.sh", "exit 1");
+    assert_eq!(cluster.job("1")["waiting"], "too few nodes are up");
+
+    cluster.add_agent("n1");
+    cluster.wait_for_job("1", "done");
+    assert_eq!(cluster.sandbox.read("out"), "one --two kept 1\n");
+    assert_eq!(cluster.json(&["jobs"])["jobs"].as_array().unwrap().len(), 0);
+    assert_eq!(cluster.json(&["jobs", "--all"])["jobs"][0]["name"], "my job.sh");
+}
+
+#[test]
+fn jobs_end_done_failed_timed_out_or_cancelled() {
+    let cluster = Cluster::of_nodes(2);
+    let wide = cluster.submit(&["--nodes", "2"], "echo $ISOTACH_HOSTS $ISOTACH_NODES $ISOTACH_CORES");
+    let (failed, slow) = (cluster.submit(&[], "exit 7"), cluster.submit(&["--time", "0.2s"], HOLD));
+    let unwanted = cluster.submit(&[], HOLD);
+    cluster.wait_for_job(&unwanted, "running");
+    cluster
+        .run(&["cancel", &unwanted, "99"])
+        .expect_code(1)
+        .expect_stdout("cancelled job 4")
+        .expect_stderr("job 99");
+
+    for (job, state) in [(&wide, "done"), (&failed, "failed"), (&slow, "timed_out"), (&unwanted, "cancelled")]
+    {
+        cluster.wait_for_job(job, state);
+    }
+    assert_eq!(cluster.job(&failed)["attempt"]["exit_code"], 7);
+    assert_eq!(cluster.run(&["logs", &wide]).stdout, "n1,n2 2 2\n");
+}
+
+#[test]
+fn a_bad_submission_is_refused_with_its_cause() {
+    let mut cluster = Cluster::of_nodes(1);
+    cluster.run(&["submit", "missing.sh"]).expect_code(2).expect_stderr("no such file");
+    cluster.run(&["submit", "--time", "90", "--", "true"]).expect_code(2).expect_stderr("needs a unit");
+    cluster.run(&["submit", "--cores", "3", "--", "true"]).expect_code(1).expect_stderr("2 cores");
+    cluster
+        .run(&["submit", "--time", "8d", "--", "true"])
+        .expect_code(1)
+        .expect_stderr("that this site allows");
+    cluster.sandbox.run(&["submit", "--", "true"]).expect_code(2).expect_stderr("ISOTACH_STATE");
+    cluster.stop(Signal::TERM).expect_code(0);
+    cluster.run(&["submit", "--", "true"]).expect_code(1).expect_stderr("no scheduler is running");
+}
+
+#[test]
+fn control_characters_in_a_name_never_reach_the_terminal() {
+    let cluster = Cluster::of_nodes(1);
+    let job = cluster.submit(&["--name", "a\u{1b}[2J\nb"], "true");
+    cluster.wait_for_log(&format!("job {job} succeeded"));
+    for text in [cluster.run(&["jobs", "--all"]).stdout, cluster.log()] {
+        assert!(text.contains(r"a\u{1b}[2J\nb") && !text.contains('\u{1b}'), "{text}");
+    }
+}
+
+#[test]
+fn a_log_can_be_followed_until_its_job_ends() {
+    let cluster = Cluster::of_nodes(1);
+    let job = cluster.submit(&[], &format!("echo before; {HOLD}; echo after"));
+    let following = cluster.sandbox.start_command(cluster.command(&["logs", &job, "--follow"]));
+    wait_until("the first line is shown", || following.output() == "before\n");
+    cluster.release();
+    assert_eq!(following.wait().expect_code(0).stdout, "before\nafter\n");
+}
+
+#[test]
+fn a_drained_node_takes_no_work_even_after_a_restart() {
+    let mut cluster = Cluster::of_nodes(1);
+    cluster.run(&["nodes", "drain", "n1", "--reason", "bad fan"]).expect_stdout("drained: bad fan");
+    let job = cluster.submit(&[], "true");
+    cluster.stop(Signal::KILL);
+    cluster.serve(&[]);
+    cluster.wait_for_log("node n1 joined");
+    cluster.run(&["status"]).expect_stdout("n1 is drained: bad fan").expect_stdout("1 waiting");
+    cluster.run(&["nodes", "resume", "n1"]).expect_code(0);
+    cluster.wait_for_job(&job, "done");
+}
+
+#[test]
+fn a_fixed_reservation_keeps_its_nodes_for_the_jobs_that_name_it() {
+    let cluster = Cluster::of_nodes(1);
+    cluster
+        .run(&["book", "add", "course", "--count", "1", "--start", "now", "--length", "3h"])
+        .expect_stdout("any 1 node");
+    let (outsider, student) = (cluster.submit(&[], "true"), cluster.submit(&["--booking", "course"], "true"));
+    cluster.wait_for_job(&student, "done");
+    assert_eq!(cluster.job(&outsider)["state"], "waiting");
+    cluster.run(&["book", "remove", "course"]).expect_code(0);
+    cluster.wait_for_job(&outsider, "done");
+}
+
+#[test]
+fn only_a_job_that_ends_before_maintenance_starts() {
+    let cluster = Cluster::of_nodes(1);
+    cluster
+        .run(&["book", "add", "patch", "--all", "--start", "+30m", "--length", "1h", "--every", "7d"])
+        .expect_code(0);
+    let (long, short) =
+        (cluster.submit(&["--time", "1h"], "true"), cluster.submit(&["--time", "5m"], "true"));
+    cluster.wait_for_job(&short, "done");
+    assert_eq!(cluster.job(&long)["state"], "waiting");
+    assert_eq!(cluster.json(&["book", "list"])["bookings"][0]["every_s"], 7.0 * 86_400.0);
+}

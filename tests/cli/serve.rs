@@ -1,0 +1,163 @@
+//! `isotach serve`, with cycles and research on one cluster.
+
+use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
+
+use isotach_workflow::{Span, Time};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, prlimit};
+
+use crate::cluster::{Cluster, HOLD};
+use crate::support::wait_until;
+
+/// Restarts the scheduler with a cycle that is about to need `nodes` nodes.
+fn bring_a_forecast(cluster: &mut Cluster, nodes: u32) {
+    let task = format!(
+        "{{run: echo $ISOTACH_HOSTS > hosts, resources: {{nodes: {nodes}}}, runtime: 5s, deadline: 80s}}"
+    );
+    cluster.stop(Signal::TERM).expect_code(0);
+    cluster.schedule_one_cycle(2, &format!("tasks: {{forecast: {task}}}"));
+    cluster.serve(&["flows"]);
+}
+
+#[test]
+fn a_cycle_meets_its_deadline_on_a_cluster_that_research_had_filled() {
+    let mut cluster = Cluster::of_nodes(3);
+    let options = ["--nodes", "1", "--preemptible", "requeue", "--grace", "1s"];
+    let script = format!("touch began$ISOTACH_JOB_ID; {HOLD}; echo $ISOTACH_JOB_ID >> finished");
+    let jobs = [(); 3].map(|()| cluster.submit(&options, &script));
+    jobs.iter().for_each(|job| cluster.wait_for_file(&format!("began{job}")));
+
+    bring_a_forecast(&mut cluster, 2);
+    cluster.wait_for_log("is done");
+    let cycle = cluster.json(&["status"])["cycles"][0].take();
+    assert_eq!(cycle["deadlines"][0]["prospect"], "met");
+    assert_eq!(cluster.sandbox.read("hosts").split(',').count(), 2);
+    assert!(cluster.log().contains("is being evicted for flow/"));
+
+    cluster.release();
+    jobs.iter().for_each(|job| cluster.wait_for_job(job, "done"));
+    assert_eq!(jobs.iter().map(|job| cluster.job(job)["evictions"].as_u64().unwrap()).sum::<u64>(), 2);
+    assert_eq!(cluster.sandbox.read("finished").lines().count(), 3);
+}
+
+#[test]
+fn a_checkpointing_job_gets_its_signal_and_is_told_of_its_restart() {
+    let mut cluster = Cluster::of_nodes(1);
+    let script = format!(
+        "if [ -n \"$ISOTACH_RESTART_COUNT\" ]; then echo $ISOTACH_RESTART_COUNT $(cat saved) > resumed; exit; fi
+         trap 'echo step 7 > saved; exit 0' USR1; touch began; {HOLD}"
+    );
+    let job = cluster.submit(
+        &["--nodes", "1", "--preemptible", "checkpoint", "--signal", "USR1", "--grace", "20s"],
+        &script,
+    );
+    cluster.wait_for_file("began");
+    bring_a_forecast(&mut cluster, 1);
+    cluster.wait_for_job(&job, "done");
+    assert_eq!(cluster.sandbox.read("resumed"), "1 step 7\n");
+    cluster.wait_for_file("hosts");
+}
+
+#[test]
+fn learned_run_times_survive_a_restart() {
+    let mut cluster = Cluster::new();
+    let flow = |cycles| format!("name: flow\n{cycles}\ntasks: {{quick: {{run: exit 0, runtime: 10m}}}}");
+    cluster.sandbox.write("flows/flow.yaml", flow(""));
+    for day in 1..=6 {
+        let cycle = format!("2020010{day}00");
+        cluster.run(&["run", "flows/flow.yaml", "--state", "state", "--cycle", &cycle]).expect_code(0);
+    }
+    let start = isotach_server::wall_time() + Span::MINUTE * 30;
+    let start = Time::from_secs(start.millis() / 1000);
+    cluster.sandbox.write("flows/flow.yaml", flow(&format!("cycles: {{every: 6h, start: {start}}}")));
+    cluster.serve(&["flows", "--cores", "1"]);
+
+    let planned = || {
+        let task =
+            cluster.json(&["status", "--cycle", &start.to_string(), "--all"])["cycles"][0]["tasks"][0].take();
+        let time = |key| task[key].as_str().map(|time: &str| time.parse::<Time>().unwrap());
+        Some(time("expected_end")? - time("expected_start")?)
+    };
+    wait_until("the next cycle is planned", || planned().is_some());
+    assert!(planned().unwrap() < Span::MINUTE * 5, "{:?}", planned());
+}
+
+#[test]
+fn one_broken_file_is_loud_and_stops_no_other_workflow() {
+    let mut cluster = Cluster::new();
+    cluster.sandbox.write("flows/broken.yaml", "name: broken\ntasks: {a: {rnu: x}}");
+    cluster.run(&["serve", "flows"]).expect_code(2).expect_stderr("broken.yaml:2");
+    cluster.run(&["serve", "missing"]).expect_code(2).expect_stderr("cannot read");
+
+    cluster.schedule_one_cycle(0, "tasks: {a: {run: exit 0}}");
+    cluster.serve(&["flows", "--cores", "1"]);
+    cluster.wait_for_log("is done");
+    cluster.run(&["status"]).expect_stdout("ALARM").expect_stdout("broken.yaml");
+}
+
+#[test]
+fn the_state_is_private_and_http_is_for_loopback_only() {
+    let mut cluster = Cluster::new();
+    cluster.run(&["serve", "--listen", "0.0.0.0:0"]).expect_code(2).expect_stderr("only loopback");
+    cluster.serve(&["--listen", "127.0.0.1:0"]);
+    for name in ["state", "state/isotach.sock", "state/isotach.db", "state/isotach.db-wal"] {
+        assert_eq!(cluster.sandbox.path(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
+    }
+
+    cluster.wait_for_log("listening on");
+    let log = cluster.log();
+    let mut http =
+        std::net::TcpStream::connect(log.split("http://").nth(1).unwrap().lines().next().unwrap()).unwrap();
+    let mut answer = String::new();
+    http.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").and_then(|()| http.read_to_string(&mut answer)).unwrap();
+    assert!(answer.starts_with("HTTP/1.0 200"), "{answer}");
+}
+
+#[test]
+fn a_frozen_agent_is_silent_and_its_work_moves_only_once_it_is_fenced() {
+    let mut cluster = Cluster::new();
+    cluster.serve(&["--heartbeat", "1s"]);
+    cluster.add_agent("n1");
+    let job = cluster.submit(&["--preemptible", "requeue"], &format!("touch on-$ISOTACH_HOSTS; {HOLD}"));
+    cluster.wait_for_file("on-n1");
+    cluster.add_agent("n2");
+    cluster.agents[0].signal(Signal::STOP);
+    cluster.wait_for_log("node n1 is silent: its heartbeats have stopped");
+    assert_eq!(cluster.job(&job)["attempt"]["nodes"][0], "n1");
+    cluster.run(&["nodes", "fence", "n1"]).expect_stdout("fenced");
+    cluster.wait_for_file("on-n2");
+}
+
+#[test]
+fn a_second_agent_under_one_name_is_refused() {
+    let cluster = Cluster::of_nodes(1);
+    let _twin =
+        cluster.sandbox.start_command(cluster.command(&["agent", "--name", "n1", "--spool", "other"]));
+    cluster.wait_for_log("another agent is connected under this name");
+}
+
+#[test]
+fn a_store_that_cannot_be_written_starts_and_acknowledges_nothing_until_it_can() {
+    let mut cluster = Cluster::new();
+    // With SIGXFSZ ignored, a limit on file size acts as a full disk does.
+    let mut serve = std::process::Command::new("bash");
+    serve.args(["-c", "trap '' XFSZ; exec \"$0\" serve --state state", env!("CARGO_BIN_EXE_isotach")]);
+    serve.current_dir(cluster.sandbox.path(""));
+    cluster.serve_with(serve);
+    cluster.add_agent("n1");
+    let first = cluster.submit(&["--nodes", "1"], HOLD);
+    let second = cluster.submit(&["--nodes", "1"], "touch second");
+    cluster.wait_for_job(&first, "running");
+
+    let (server, usual) = (cluster.server.as_ref().unwrap().pid(), getrlimit(Resource::Fsize));
+    prlimit(Some(server), Resource::Fsize, Rlimit { current: Some(4096), ..usual }).unwrap();
+    cluster.release();
+    cluster.wait_for_log("alarm: scheduler cannot write its state");
+    cluster.run(&["submit", "--", "true"]).expect_code(1).expect_stderr("nothing was changed");
+    cluster.run(&["status"]).expect_stdout("ALARM");
+    assert!(!cluster.sandbox.path("second").exists());
+
+    prlimit(Some(server), Resource::Fsize, usual).unwrap();
+    cluster.wait_for_job(&second, "done");
+    assert_eq!(cluster.job(&first)["state"], "done");
+}
