@@ -113,6 +113,8 @@ impl Snapshot {
             (TaskState::Succeeded, Some(at), _) if at > due => Prospect::Missed { by: at - due },
             (TaskState::Succeeded, at, _) => Prospect::Met { spare: due - at.unwrap_or(due) },
             (state, ..) if state.is_final() => Prospect::NotProduced,
+            // The plan may not have seen the stall yet.
+            _ if cycle.is_stalled() => Prospect::Unknown,
             (.., None) => Prospect::Unknown,
             (.., Some(slot)) => match slot.end.max(self.now) {
                 end if end <= due => Prospect::OnTime { spare: due - end },

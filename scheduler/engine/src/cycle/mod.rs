@@ -168,7 +168,7 @@ impl Cycle {
     }
 
     /// The meter's last reported value, and when it came.
-    pub(crate) fn meter_report(&self, task: TaskIx, meter: u16) -> Option<(i64, Time)> {
+    pub fn meter_report(&self, task: TaskIx, meter: u16) -> Option<(i64, Time)> {
         self.progress.get(&task)?.meters.get(usize::from(meter)).copied()?
     }
 

@@ -15,6 +15,7 @@ use crate::{
 impl Engine {
     /// Call after loading the workflows and before the first `decide`, with the live records in any order,
     /// or later with the records of one more cycle. Records of unknown workflows are passed over.
+    /// A task that is recorded as running needs the record of its latest attempt, even if that is cleared.
     pub fn restore(&mut self, now: Time, records: Vec<Record>) {
         self.now = now;
         let mut cycles: BTreeMap<(Arc<str>, Time), Vec<Record>> = BTreeMap::new();
@@ -30,7 +31,7 @@ impl Engine {
                 Record::Input(ref own) => {
                     cycles.entry((own.workflow.clone(), own.cycle)).or_default().push(record)
                 }
-                Record::Attempt(attempt) => attempts.extend(Some(attempt).filter(|attempt| !attempt.cleared)),
+                Record::Attempt(attempt) => attempts.push(attempt),
                 Record::Job(job) => {
                     jobs.extend(Some(job).filter(|job| !matches!(job.state, JobState::Ended { .. })))
                 }
@@ -56,6 +57,8 @@ impl Engine {
         self.restore_cycles(cycles);
         jobs.into_iter().for_each(|job| self.insert_job(job));
         attempts.sort_by_key(|attempt| attempt.id);
+        attempts.iter().for_each(|attempt| self.apply_unheard_outcome(attempt));
+        attempts.retain(|attempt| !attempt.cleared);
         attempts.into_iter().for_each(|attempt| self.restore_attempt(attempt));
         bookings.into_iter().for_each(|booking| self.insert_booking(booking));
         self.calendars_due = Time::MIN;
@@ -81,6 +84,18 @@ impl Engine {
             }
         }
         opened.into_iter().for_each(|key| self.attend_to(key));
+    }
+
+    /// An attempt that ended while its cycle was not loaded has left its task recorded as running.
+    fn apply_unheard_outcome(&mut self, record: &AttemptRecord) {
+        let (Some((at, outcome)), Some(Owner::Task(key))) = (&record.ended, self.resolve(&record.owner))
+        else {
+            return;
+        };
+        let run = self.cycles[&key.cycle].task(key.task);
+        if run.state == TaskState::Running && u32::from(run.tries) == record.try_number {
+            self.task_ended(key, record.id, *at, *at - record.started, outcome.clone());
+        }
     }
 
     fn restore_attempt(&mut self, record: AttemptRecord) {
