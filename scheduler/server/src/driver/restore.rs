@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use isotach_engine::{Command, Engine, JobId, Record, Settings, Start};
+use isotach_engine::{Command, Engine, JobId, Record, Settings, Start, TaskState};
 use isotach_workflow::{Time, Workflow};
 
 use crate::config::{Config, Mode};
@@ -16,13 +16,13 @@ pub fn to_carry_on(config: &Config, start: Start, store: Reader, now: Time) -> R
         Mode::Serve => {
             for workflow in &config.workflows {
                 for cycle in store.live_cycles(&workflow.name, cursor(workflow, &records))? {
-                    records.extend(store.cycle_records(&workflow.name, cycle)?);
+                    records.extend(records_to_resume(store, &workflow.name, cycle)?);
                 }
             }
             records.extend(store.jobs(JobId(0), false, u32::MAX)?.into_iter().map(Record::Job));
         }
         Mode::OneCycle { workflow, time } => {
-            records.extend(store.cycle_records(workflow, *time)?);
+            records.extend(records_to_resume(store, workflow, *time)?);
             records.extend(store.running_jobs()?.into_iter().map(Record::Job));
         }
     }
@@ -47,6 +47,22 @@ fn load(
     }
     engine.restore(now, records);
     Ok(engine)
+}
+
+/// With them, the attempts that ended while the cycle was not loaded.
+fn records_to_resume(store: Reader, workflow: &str, cycle: Time) -> Result<Vec<Record>> {
+    let mut records = store.cycle_records(workflow, cycle)?;
+    let mut unheard = Vec::new();
+    for record in &records {
+        if let Record::Task(task) = record
+            && task.state == TaskState::Running
+        {
+            unheard
+                .extend(store.attempts_of_task(workflow, cycle, &task.name)?.pop().filter(|it| it.cleared));
+        }
+    }
+    records.extend(unheard.into_iter().map(Record::Attempt));
+    Ok(records)
 }
 
 /// The time after which the schedule may yet come to a cycle that has already been run by hand.

@@ -168,7 +168,9 @@ fn task(snapshot: &Snapshot, cycle: &Cycle, row: &Row<TaskIx>, store: Reader) ->
         }
         _ => None,
     };
-    let meters = (0..).zip(&cycle.graph.template(row.shown).meters).filter(|_| run.tries > 0);
+    let has_value =
+        |meter| run.state == TaskState::Succeeded || cycle.meter_report(row.shown, meter).is_some();
+    let meters = (0..).zip(&cycle.graph.template(row.shown).meters).filter(|&(meter, _)| has_value(meter));
     Ok(client::Task {
         id: cycle.task_ref(row.shown).to_string(),
         name,
