@@ -43,6 +43,8 @@ pub struct Job {
     pub state: JobState,
     pub tries: u32,
     pub evictions: u32,
+    /// The length of all its earlier tries.
+    pub ran: Span,
     /// The running time that its checkpoints have saved.
     pub kept: Span,
     /// The longest that it has run without ending, so a lower bound on its run time.

@@ -20,6 +20,7 @@ mod job;
 mod plan;
 mod policy;
 mod pool;
+mod queue;
 mod record;
 mod risk;
 mod snapshot;

@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 use crate::capacity::{Change, Load, Occupancy};
 use crate::history::RunTimes;
 use crate::plan::Rank;
+use crate::queue::Queue;
 use crate::{AttemptId, Eviction, JobId, NodeSet, NodeSpec, PoolId, TaskKey};
 
 #[derive(Clone, Debug)]
@@ -39,9 +40,11 @@ pub(crate) struct Pool {
     pub ready: BTreeSet<(Rank, TaskKey)>,
     /// Ready tasks that the known nodes could never hold.
     pub oversized: Vec<TaskKey>,
-    pub queue: BTreeMap<JobId, Queued>,
+    pub queue: Queue,
     /// Waiting jobs that run only in a booking.
-    pub booked_queue: BTreeMap<JobId, Queued>,
+    pub booked_queue: Queue,
+    /// The job for which narrower loans are being evicted.
+    pub repacking_for: Option<JobId>,
     /// By when they must have ended.
     pub tenants: BTreeMap<(Time, AttemptId), Tenant>,
     /// How many tenants can be evicted, by their grace.
@@ -53,22 +56,6 @@ pub(crate) struct Pool {
     pub wake: Option<Time>,
 }
 
-/// What a pass needs of a waiting job.
-#[derive(Clone, Debug)]
-pub(crate) struct Queued {
-    pub request: Request,
-    /// The longest that it can hold its nodes.
-    pub length: Span,
-    pub eviction: Eviction,
-    pub grace: Span,
-    pub submitted: Time,
-    pub waiting_since: Time,
-    pub outlasted: Span,
-    pub resumes: bool,
-    /// Only for jobs that lose their work when evicted.
-    pub run_times: RunTimes,
-}
-
 /// A running job.
 #[derive(Clone, Debug)]
 pub(crate) struct Tenant {
@@ -78,14 +65,16 @@ pub(crate) struct Tenant {
     pub load: Load,
     pub eviction: Eviction,
     pub grace: Span,
-    pub submitted: Time,
     pub started: Time,
     pub standing: Standing,
+    pub run_times: RunTimes,
+    /// Its likely end, and until when that estimate stands.
+    pub forecast: (Time, Time),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Standing {
-    /// There is room for it until its time limit.
+    /// There is room for it: until its time limit if it cannot be evicted, and else until its likely end.
     Secure,
     /// It holds its nodes only until they are needed.
     OnLoan,
@@ -101,6 +90,12 @@ impl Node {
 }
 
 impl Tenant {
+    /// The time by which it will have ended, with this chance.
+    pub fn likely_end(&self, now: Time, must_end: Time, chance: f64) -> Time {
+        let length = self.run_times.quantile(chance, now - self.started);
+        length.map_or(must_end, |length| must_end.min(self.started + length)).max(now + Span::SECOND)
+    }
+
     pub fn is_evictable(&self) -> bool {
         self.eviction != Eviction::None && matches!(self.standing, Standing::Secure | Standing::OnLoan)
     }
@@ -122,6 +117,22 @@ impl Pool {
             ends.push((end.max(soonest), load));
         }
         ends.reverse();
+        ends
+    }
+
+    /// What the secure tenants hold, and until when they likely will, soonest first.
+    pub fn likely_tenancies(&mut self, now: Time, chance: f64) -> Vec<Change> {
+        let mut ends = Vec::with_capacity(self.tenants.len());
+        for (&(must_end, _), tenant) in
+            self.tenants.iter_mut().filter(|(_, tenant)| tenant.standing == Standing::Secure)
+        {
+            if tenant.forecast.1 <= now {
+                tenant.forecast =
+                    (tenant.likely_end(now, must_end, chance), tenant.likely_end(now, must_end, 0.0));
+            }
+            ends.push((tenant.forecast.0, tenant.load));
+        }
+        ends.sort_unstable_by_key(|&(end, _)| end);
         ends
     }
 

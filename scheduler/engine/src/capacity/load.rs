@@ -37,6 +37,10 @@ impl Load {
         Load { nodes: i64::from(count) * Load::NODE, ..Load::ZERO }
     }
 
+    pub fn scaled(self, factor: f64) -> Load {
+        self.zip(self, |own, _| (own as f64 * factor) as i64)
+    }
+
     /// Rounded up.
     pub fn node_count(self) -> u32 {
         ((self.nodes + Load::NODE - 1) / Load::NODE) as u32

@@ -52,6 +52,10 @@ impl Timeline {
         sum
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.steps == [(Time::MIN, Load::ZERO)]
+    }
+
     pub fn steps(&self) -> &[(Time, Load)] {
         &self.steps
     }

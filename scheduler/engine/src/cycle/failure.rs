@@ -34,6 +34,15 @@ impl Cycle {
         self.truth(gate) == Truth::Never || !self.is_awaited(gate) || self.absorbs(vec![gate])
     }
 
+    /// Whether the gate is only ever one branch of an `or` that has another left.
+    pub(crate) fn is_alternative(&self, gate: GateIx) -> bool {
+        let losses = u32::from(self.truth(gate) != Truth::Never);
+        self.graph
+            .readers(gate)
+            .iter()
+            .all(|&reader| matches!(reader, Step::Gate(parent) if self.survives(parent, losses)))
+    }
+
     /// Whether some `or` or `of` that these gates lead to, directly or through the tasks that would be
     /// skipped, can do without them.
     fn absorbs(&self, mut lost: Vec<GateIx>) -> bool {

@@ -2,7 +2,8 @@
 
 use super::Pass;
 use crate::pool::Standing;
-use crate::{Admission, AttemptId, Claimant};
+use crate::queue::Queued;
+use crate::{Admission, AttemptId, Claimant, JobId};
 
 impl Pass<'_> {
     /// Work that cannot be evicted, and was there before the booking was made, is left to end.
@@ -31,22 +32,27 @@ impl Pass<'_> {
 
     pub(super) fn start_booked_jobs(&mut self) {
         let mut queue = std::mem::take(&mut self.state_mut().booked_queue);
-        queue.retain(|&id, job| {
-            let engine = &self.engine;
-            let name = engine.jobs[&id].spec.booking.as_ref();
-            let Some(index) = engine.bookings.iter().position(|booking| Some(&booking.name) == name) else {
-                return true;
-            };
-            let in_window = |(start, end)| start <= self.now && self.now + job.length <= end;
-            if !engine.bookings[index].occurrence(self.now).is_some_and(in_window) {
-                return true;
-            }
-            let elsewhere = self.state().occupancy.sizes().usable().without(&engine.booked[index].1);
-            let Some(nodes) = self.find(job.request, &elsewhere) else { return true };
-            self.note_taken(&nodes, job.request);
-            self.engine.start_job(id, self.pool, nodes, Admission::InTurn, Standing::Booked);
-            false
-        });
+        let started: Vec<JobId> =
+            queue.iter().filter(|job| self.start_if_booked(job)).map(|job| job.id).collect();
+        for id in started {
+            queue.remove(id);
+        }
         self.state_mut().booked_queue = queue;
+    }
+
+    fn start_if_booked(&mut self, job: &Queued) -> bool {
+        let engine = &self.engine;
+        let name = engine.jobs[&job.id].spec.booking.as_ref();
+        let Some(index) = engine.bookings.iter().position(|booking| Some(&booking.name) == name) else {
+            return false;
+        };
+        let in_window = |(start, end)| start <= self.now && self.now + job.length <= end;
+        if !engine.bookings[index].occurrence(self.now).is_some_and(in_window) {
+            return false;
+        }
+        let elsewhere = self.state().occupancy.sizes().usable().without(&engine.booked[index].1);
+        let Some(nodes) = self.find(job.request, &elsewhere) else { return false };
+        self.start_job(job, nodes, Standing::Booked, Admission::InTurn);
+        true
     }
 }

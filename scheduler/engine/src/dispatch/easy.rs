@@ -4,9 +4,10 @@ use isotach_workflow::{Span, Time};
 
 use super::Pass;
 use super::headroom::Headroom;
-use crate::capacity::{Load, Timeline};
+use crate::capacity::Timeline;
 use crate::policy::Borrowers;
-use crate::pool::{Queued, Standing};
+use crate::pool::Standing;
+use crate::queue::Queued;
 use crate::{JobId, Owner};
 
 /// What is in use, and what is in use or reserved. A borrower heeds only the first.
@@ -21,12 +22,12 @@ impl Pass<'_> {
     pub(super) fn start_in_order(&mut self, backfill: Option<Borrowers>) {
         let mut queue = std::mem::take(&mut self.state_mut().queue);
         let borrowers = backfill.unwrap_or(Borrowers::None);
-        let unreserved = self.reserved().steps().len() == 1;
+        let unreserved = self.reserved().is_empty();
         let mut started: Vec<JobId> = Vec::new();
         // Both are worked out only when some job might start.
         let mut timelines: Option<Both> = None;
         let (mut first_blocked, mut promised): (Option<&Queued>, bool) = (None, false);
-        for (&id, job) in &queue {
+        for job in queue.iter() {
             let occupancy = &self.state().occupancy;
             if occupancy.is_full() {
                 break;
@@ -47,15 +48,17 @@ impl Pass<'_> {
             match nodes {
                 Some(nodes) => {
                     let standing = if borrows { Standing::OnLoan } else { Standing::Secure };
-                    self.start_job(id, job, nodes, standing, first_blocked.is_none());
-                    started.push(id);
+                    self.start_job(job, nodes, standing, self.admission(!borrows, first_blocked.is_none()));
+                    started.push(job.id);
                 }
                 None if first_blocked.is_some() || !self.could_ever_start(job, borrows) => {}
                 None if backfill.is_none() => break,
                 None => first_blocked = Some(job),
             }
         }
-        started.iter().for_each(|id| drop(queue.remove(id)));
+        for id in started {
+            queue.remove(id);
+        }
         self.state_mut().queue = queue;
     }
 
@@ -73,10 +76,9 @@ impl Pass<'_> {
         }
         let actual = Headroom::new(self.engine, self.pool, self.now, &tasks, |_| true);
         let heeded = |tenant: &crate::pool::Tenant| tenant.standing == Standing::Secure;
-        let reserved = match self.reserved().steps().len() {
-            1 => None,
-            _ => Some(Headroom::new(self.engine, self.pool, self.now, self.reserved(), heeded)),
-        };
+        let reserved = Some(self.reserved()).filter(|reserved| !reserved.is_empty());
+        let reserved =
+            reserved.map(|reserved| Headroom::new(self.engine, self.pool, self.now, reserved, heeded));
         Both { actual, reserved }
     }
 
@@ -88,7 +90,8 @@ impl Pass<'_> {
             both.actual.take(self.now, job.length, load);
             return Some(nodes);
         };
-        let nodes = reserved.admits(load, job.length).then(|| self.place_securely(job, reserved))??;
+        let nodes =
+            reserved.admits(load, job.length).then(|| self.place_securely(job, reserved, |_| true))??;
         both.actual.take(self.now, job.length, load);
         Some(nodes)
     }
@@ -111,15 +114,5 @@ impl Pass<'_> {
         }
         both.actual.take(from, job.length, load);
         reserved.iter_mut().for_each(|own| own.take(from, job.length, load));
-    }
-
-    /// A job that fits between no reservations keeps its place, but holds no one up.
-    fn could_ever_start(&self, job: &Queued, borrows: bool) -> bool {
-        let capacity = self.state().occupancy.sizes().usable_load();
-        self.least_load(job).is_some_and(|load| {
-            let ceiling = load.ceiling(capacity);
-            Load::ZERO.within(ceiling)
-                && (borrows || self.reserved().earliest_fit(self.now, job.length, ceiling).is_some())
-        })
     }
 }

@@ -4,7 +4,8 @@ use isotach_workflow::{Span, Time};
 
 use super::Pass;
 use crate::capacity::{Load, Rise, Timeline};
-use crate::pool::{Queued, Standing, Tenant};
+use crate::pool::{Pool, Standing, Tenant};
+use crate::queue::Queued;
 use crate::{Admission, Engine, JobId, JobState, JobWaiting, NodeSet, PoolId};
 
 pub(super) struct Headroom {
@@ -24,7 +25,10 @@ impl Headroom {
         chosen: impl Fn(&Tenant) -> bool,
     ) -> Headroom {
         let pool = &engine.pools[pool.index()];
-        let used = reserved.with_ending(&pool.tenancies(now, chosen));
+        Headroom::beside(pool, now, reserved.with_ending(&pool.tenancies(now, chosen)))
+    }
+
+    pub fn beside(pool: &Pool, now: Time, used: Timeline) -> Headroom {
         Headroom { now, capacity: pool.occupancy.sizes().usable_load(), rise: used.rise(now), used }
     }
 
@@ -76,14 +80,21 @@ impl Pass<'_> {
         avoid
     }
 
-    /// Free nodes on which the job can stay for its whole length, booked into `headroom`.
-    pub(super) fn place_securely(&self, job: &Queued, headroom: &mut Headroom) -> Option<NodeSet> {
+    /// Free nodes on which the job can stay for its whole length, booked into `headroom`, which holds the
+    /// `counted` among the secure tenants.
+    pub(super) fn place_securely(
+        &self,
+        job: &Queued,
+        headroom: &mut Headroom,
+        counted: impl Fn(&Tenant) -> bool,
+    ) -> Option<NodeSet> {
         let mut avoid = self.off_limits(job);
         let (pool, end) = (self.state(), self.now + job.length);
         let mut nodes = self.find(job.request, &avoid)?;
         if !job.request.whole {
             // A share keeps its node from being whole, from when the node's other secure jobs have ended.
-            let secure = || pool.tenants.iter().filter(|(_, tenant)| tenant.standing == Standing::Secure);
+            let is_firm = |tenant: &Tenant| tenant.standing == Standing::Secure && counted(tenant);
+            let secure = || pool.tenants.iter().filter(|(_, tenant)| is_firm(tenant));
             let mut spoiled = |nodes: &NodeSet| {
                 let mut trial = headroom.used.clone();
                 for node in nodes.iter() {
@@ -115,21 +126,35 @@ impl Pass<'_> {
         Some(nodes)
     }
 
+    /// A job that fits between no reservations keeps its place, but holds no one up.
+    pub(super) fn could_ever_start(&self, job: &Queued, borrows: bool) -> bool {
+        let capacity = self.state().occupancy.sizes().usable_load();
+        self.least_load(job).is_some_and(|load| {
+            let ceiling = load.ceiling(capacity);
+            Load::ZERO.within(ceiling)
+                && (borrows || self.reserved().earliest_fit(self.now, job.length, ceiling).is_some())
+        })
+    }
+
+    /// `fits` says whether there is room for the job until its time limit.
+    pub(super) fn admission(&self, fits: bool, is_first: bool) -> Admission {
+        match fits {
+            false => Admission::Loan,
+            true if is_first && self.reserved().is_empty() => Admission::InTurn,
+            true => Admission::Backfill,
+        }
+    }
+
+    /// The caller takes the job out of its queue.
     pub(super) fn start_job(
         &mut self,
-        id: JobId,
         job: &Queued,
         nodes: NodeSet,
         standing: Standing,
-        is_first: bool,
+        admission: Admission,
     ) {
-        let admission = match standing {
-            Standing::OnLoan => Admission::Loan,
-            _ if is_first && self.reserved().peak(self.now, Time::NEVER) == Load::ZERO => Admission::InTurn,
-            _ => Admission::Backfill,
-        };
         self.note_taken(&nodes, job.request);
-        self.engine.start_job(id, self.pool, nodes, admission, standing);
+        self.engine.start_job(job.id, self.pool, nodes, admission, standing);
     }
 }
 
@@ -143,7 +168,7 @@ impl Engine {
         if let Some(name) = spec.booking.clone() {
             return Some(JobWaiting::ForBooking { name });
         }
-        let (index, pool) = self.pools.iter().enumerate().find(|(_, pool)| pool.queue.contains_key(&id))?;
+        let (index, pool) = self.pools.iter().enumerate().find(|(_, pool)| pool.queue.get(id).is_some())?;
         let sizes = pool.occupancy.sizes();
         let Some(load) = sizes.load_of(spec.request).filter(|load| load.within(sizes.usable_load())) else {
             return Some(JobWaiting::NoNodes);
@@ -156,7 +181,7 @@ impl Engine {
         };
         let headroom = Headroom::new(self, PoolId(index as u16), now, &planned.reserved, |_| true);
         Some(match headroom.lasts_until(load) {
-            from if from < now + pool.queue[&id].length => JobWaiting::ForReservation { from },
+            from if from < now + pool.queue.get(id)?.length => JobWaiting::ForReservation { from },
             _ => JobWaiting::ForTurn,
         })
     }

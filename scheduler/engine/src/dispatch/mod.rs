@@ -5,6 +5,7 @@
 mod bookings;
 mod easy;
 mod headroom;
+mod loans;
 mod packing;
 mod room;
 mod tasks;

@@ -1,132 +1,239 @@
-//! The default queue. Room that no task will need is scarce, and goes to the jobs that cannot do without it.
-//! Jobs that survive eviction fill what is left, and give way when it is wanted.
+//! The default queue, for jobs that lose their work if they are stopped.
+//!
+//! Room that lasts through the peaks of operational work is scarce, so it goes to these jobs, and jobs that
+//! checkpoint get what is left (see `loans`). Time limits decide whether a job that cannot be evicted is
+//! clear of the reservations. Everything else goes by likely run times, which risks only research time.
 
-use std::collections::BTreeMap;
-
-use isotach_workflow::Span;
+use isotach_workflow::{Request, Span, Time};
 
 use super::Pass;
 use super::headroom::Headroom;
 use super::room::Claim;
+use crate::capacity::Load;
 use crate::policy::Packing;
-use crate::pool::{Queued, Standing, Tenant};
-use crate::{Claimant, Eviction, JobId};
+use crate::pool::{Standing, Tenant};
+use crate::queue::{Precedence, Queue, Queued};
+use crate::{Claimant, Eviction, JobId, NodeSet};
 
-type Queue = BTreeMap<JobId, Queued>;
+/// The jobs that one pass looks at, and what it has done with them.
+pub(super) struct Round<'a> {
+    pub packing: Packing,
+    pub jobs: Vec<(Tier, &'a Queued)>,
+    pub started: Vec<JobId>,
+    /// Worked out only when some job might start.
+    rooms: Option<Rooms>,
+    /// Jobs that are owed a start time which has not been worked out yet.
+    owed: Vec<(Tier, &'a Queued)>,
+}
+
+/// In the order in which they are served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Tier {
+    /// It has waited too long. The first of these that cannot start is promised a time, by time limits.
+    Overdue,
+    /// It will likely be over soon. The first of these that cannot start is promised a likely time.
+    Quick,
+    /// These are promised nothing, since a promise keeps nodes empty through a peak.
+    Ordinary,
+}
+
+struct Rooms {
+    /// Beside the reservations and the time limits of the jobs that cannot be evicted.
+    certain: Headroom,
+    /// Beside the reservations and the likely ends of all jobs that are not on loan.
+    likely: Headroom,
+}
+
+impl Packing {
+    /// Quick jobs go smallest first. The rest keep their order, which packs better: wide jobs see room
+    /// before narrow ones have broken it up.
+    pub(crate) fn precedence(&self, job: &Queued) -> Precedence {
+        match job.run_times.typical() {
+            typical if typical <= self.quick => u64::from(job.request.nodes) * typical.millis() as u64,
+            _ => Precedence::MAX,
+        }
+    }
+}
 
 impl Pass<'_> {
     pub(super) fn pack(&mut self, packing: Packing) {
+        if self.state().queue.is_empty() {
+            return;
+        }
         let mut queue = std::mem::take(&mut self.state_mut().queue);
-        if !queue.is_empty() {
-            let mut secure = Headroom::new(self.engine, self.pool, self.now, self.reserved(), |tenant| {
-                tenant.standing == Standing::Secure
-            });
-            self.secure_gambles(&mut secure);
-            self.start_securely(&mut queue, &mut secure, packing);
-            self.lend(&mut queue, packing);
+        let overdue_before = self.now - self.patience(&queue, packing);
+        let overdue = queue.waiting_since_before(overdue_before).map(|job| (Tier::Overdue, job));
+        let rest = queue.with_precedence().filter(|(_, job)| job.waiting_since >= overdue_before);
+        let rest = rest.map(|(precedence, job)| {
+            (if precedence == Precedence::MAX { Tier::Ordinary } else { Tier::Quick }, job)
+        });
+        let jobs = overdue.take(packing.depth).chain(rest.take(packing.depth)).collect();
+
+        let mut round = Round { packing, jobs, started: Vec::new(), rooms: None, owed: Vec::new() };
+        self.start_for_good(&mut round);
+        self.lend(&mut round);
+        for id in round.started {
+            queue.remove(id);
         }
         self.state_mut().queue = queue;
     }
 
-    /// A job that would lose its work, and now has room until its time limit, keeps that room.
-    fn secure_gambles(&mut self, secure: &mut Headroom) {
+    /// Between peaks a promise costs a great deal, and behind a long queue every wait is long: to promise
+    /// them all would leave nothing to pack with.
+    fn patience(&self, queue: &Queue, packing: Packing) -> Span {
+        if self.reserved().is_empty() {
+            return packing.patience;
+        }
+        let drain = queue.time_to_drain(self.state().occupancy.sizes().count());
+        drain.scaled(packing.backlog_patience).min(packing.most_patience).max(packing.patience)
+    }
+
+    fn start_for_good(&mut self, round: &mut Round) {
+        let on_loan = self.state().tenants.values().filter(|tenant| tenant.standing == Standing::OnLoan);
+        let lent: u32 =
+            if self.state().graces.is_empty() { 0 } else { on_loan.map(|tenant| tenant.request.nodes).sum() };
+        let (mut promised, mut gambles_seen) = (None, lent == 0);
+        for index in 0..round.jobs.len() {
+            let (tier, job) = round.jobs[index];
+            if tier != Tier::Overdue && !std::mem::replace(&mut gambles_seen, true) {
+                self.secure_gambles(round);
+            }
+            if tier != Tier::Overdue && job.eviction == Eviction::Checkpoint {
+                self.give_trial(job, round);
+                continue;
+            }
+            let nodes = job.request.nodes.saturating_sub(lent + self.room.freed());
+            let might_start = self.state().occupancy.might_fit(Request { nodes, ..job.request });
+            if !(might_start && self.try_for_good(job, index == 0, round))
+                && tier != Tier::Ordinary
+                && promised != Some(tier)
+                && self.could_ever_start(job, job.eviction != Eviction::None)
+            {
+                promised = Some(tier);
+                round.owed.push((tier, job));
+            }
+        }
+    }
+
+    /// Returns whether the job has started, or has nodes being cleared for it.
+    fn try_for_good(&mut self, job: &Queued, is_first: bool, round: &mut Round) -> bool {
+        let (packing, firm) = (round.packing, job.eviction == Eviction::None);
+        let Some(load) = self.least_load(job) else { return false };
+        let rooms = self.rooms(round);
+        let lasts_until = rooms.likely.lasts_until(load);
+        if lasts_until <= self.now || firm && !rooms.certain.admits(load, job.length) {
+            return false;
+        }
+        let likely = likely_length(job, packing);
+        if lasts_until < self.now + likely {
+            return false;
+        }
+        let nodes = if firm {
+            self.place_securely(job, &mut rooms.certain, |tenant| tenant.eviction == Eviction::None)
+        } else {
+            self.find(job.request, &self.off_limits(job))
+        };
+        if nodes.is_none() {
+            if !self.displace_loans(job, &self.off_limits(job), packing, |_| true) {
+                return false;
+            }
+            if firm {
+                rooms.certain.take(self.now, job.length, load);
+            }
+        }
+        rooms.likely.take(self.now, likely, load);
+        if let Some(nodes) = nodes {
+            let admission = self.admission(firm || lasts_until >= self.now + job.length, is_first);
+            self.start_job(job, nodes, Standing::Secure, admission);
+            round.started.push(job.id);
+        }
+        true
+    }
+
+    /// Claims the nodes of checkpointing jobs that have had their trial.
+    pub(super) fn displace_loans(
+        &mut self,
+        job: &Queued,
+        avoid: &NodeSet,
+        packing: Packing,
+        chosen: impl Fn(&Tenant) -> bool,
+    ) -> bool {
+        if self.state().graces.is_empty() || self.find(job.request, avoid).is_some() {
+            return false;
+        }
         let now = self.now;
-        for (&(end, _), tenant) in &mut self.state_mut().tenants {
-            let gambles = tenant.standing == Standing::OnLoan && tenant.eviction == Eviction::Requeue;
-            if gambles && secure.admits(tenant.load, end - now) {
-                secure.take(now, end - now, tenant.load);
+        let outranks = |tenant: &Tenant| {
+            let checkpoints = tenant.standing == Standing::OnLoan && tenant.eviction == Eviction::Checkpoint;
+            checkpoints && now - tenant.started >= packing.trial && chosen(tenant)
+        };
+        let claim = Claim {
+            request: job.request,
+            avoid,
+            at: now,
+            is_ready: true,
+            slack: Span::HOUR,
+            outranks: &outranks,
+        };
+        self.make_room(&claim, |_| Claimant::Job(job.id))
+    }
+
+    /// A gamble that now looks safe keeps its room, ahead of jobs that have done no work yet.
+    fn secure_gambles(&mut self, round: &mut Round) {
+        let gambles =
+            |tenant: &Tenant| tenant.standing == Standing::OnLoan && tenant.eviction == Eviction::Requeue;
+        if !self.state().tenants.values().any(gambles) {
+            return;
+        }
+        let (now, confidence) = (self.now, round.packing.confidence);
+        let likely = &mut self.rooms(round).likely;
+        for (&(end, _), tenant) in self.state_mut().tenants.iter_mut().filter(|(_, tenant)| gambles(tenant)) {
+            let length = tenant.likely_end(now, end, confidence) - now;
+            if likely.admits(tenant.load, length) {
+                likely.take(now, length, tenant.load);
                 tenant.standing = Standing::Secure;
             }
         }
     }
 
-    fn start_securely(&mut self, queue: &mut Queue, secure: &mut Headroom, packing: Packing) {
-        let mut started = Vec::new();
-        let mut promises = 0;
-        for (&id, job) in queue.iter().take(packing.depth) {
-            if job.eviction == Eviction::Checkpoint && self.now - job.waiting_since < packing.patience {
-                continue;
-            }
-            let Some(load) = self.least_load(job) else { continue };
-            if secure.admits(load, job.length) {
-                if let Some(nodes) = self.place_securely(job, secure) {
-                    self.start_job(id, job, nodes, Standing::Secure, promises == 0);
-                    started.push(id);
-                    continue;
-                }
-                if self.displace_loans(id, job, packing) {
-                    secure.take(self.now, job.length, load);
-                    continue;
-                }
-            }
-            if promises < packing.promises
-                && let Some(load) = self.state().occupancy.sizes().load_of(job.request)
-                && let Some(start) = secure.earliest(self.now, job.length, load)
-            {
-                secure.take(start, job.length, load);
-                promises += 1;
-            }
-        }
-        started.iter().for_each(|id| drop(queue.remove(id)));
+    /// Whether a loan may have so much for so long without delaying a job that was promised a start.
+    pub(super) fn respects_promises(&mut self, load: Load, length: Span, round: &mut Round) -> bool {
+        self.rooms(round).likely.admits(load, length)
     }
 
-    fn displace_loans(&mut self, id: JobId, job: &Queued, packing: Packing) -> bool {
-        let avoid = self.off_limits(job);
-        if self.state().graces.is_empty() || self.find(job.request, &avoid).is_some() {
-            return false;
-        }
-        let outranks = |tenant: &Tenant| {
-            tenant.standing == Standing::OnLoan && job.submitted < tenant.submitted + packing.seniority
-        };
-        let claim = Claim {
-            request: job.request,
-            avoid: &avoid,
-            at: self.now,
-            is_ready: true,
-            slack: Span::HOUR,
-            outranks: &outranks,
-        };
-        self.make_room(&claim, |_| Claimant::Job(id))
-    }
-
-    fn lend(&mut self, queue: &mut Queue, packing: Packing) {
-        let mut started = Vec::new();
-        let mut spare: Option<Headroom> = None;
-        for kind in [Eviction::Checkpoint, Eviction::Requeue] {
-            for (&id, job) in queue.iter().take(packing.depth) {
-                if self.state().occupancy.is_full() {
-                    break;
-                }
-                if job.eviction != kind || !self.state().occupancy.might_fit(job.request) {
-                    continue;
-                }
-                let Some(load) = self.least_load(job) else { continue };
-                let spare = spare.get_or_insert_with(|| {
-                    Headroom::new(self.engine, self.pool, self.now, self.reserved(), |tenant| {
-                        matches!(tenant.standing, Standing::Secure | Standing::OnLoan)
-                    })
-                });
-                let allowed = spare.lasts_until(load) - self.now - job.grace;
-                if !self.is_worth_lending(job, allowed) {
-                    continue;
-                }
-                let avoid = self.engine.booked_within(self.pool, allowed.min(job.length));
-                if let Some(nodes) = self.find(job.request, &avoid) {
-                    spare.take(self.now, job.length, load);
-                    self.start_job(id, job, nodes, Standing::OnLoan, false);
-                    started.push(id);
-                }
+    fn rooms<'r>(&mut self, round: &'r mut Round) -> &'r mut Rooms {
+        let (now, packing) = (self.now, round.packing);
+        let rooms = round.rooms.get_or_insert_with(|| {
+            let firm =
+                |tenant: &Tenant| tenant.standing == Standing::Secure && tenant.eviction == Eviction::None;
+            let ends = self.state_mut().likely_tenancies(now, packing.running_confidence);
+            Rooms {
+                certain: Headroom::new(self.engine, self.pool, now, self.reserved(), firm),
+                likely: Headroom::beside(self.state(), now, self.reserved().with_ending(&ends)),
+            }
+        });
+        for (tier, job) in round.owed.drain(..) {
+            if let Some(load) = self.state().occupancy.sizes().load_of(job.request) {
+                rooms.promise(job, tier, load, likely_length(job, packing), now);
             }
         }
-        started.iter().for_each(|id| drop(queue.remove(id)));
+        rooms
     }
+}
 
-    fn is_worth_lending(&self, job: &Queued, allowed: Span) -> bool {
-        let restart = self.engine.settings.restart_cost.min(job.length / 10);
-        match job.eviction {
-            _ if allowed >= job.length => true,
-            Eviction::Checkpoint => allowed > job.grace + if job.resumes { restart * 2 } else { Span::ZERO },
-            _ => allowed > job.outlasted.scaled(1.25) + job.grace,
+impl Rooms {
+    fn promise(&mut self, job: &Queued, tier: Tier, load: Load, likely: Span, now: Time) {
+        let firm = job.eviction == Eviction::None;
+        let from = if firm { self.certain.earliest(now, job.length, load) } else { Some(now) };
+        let Some(start) = from.and_then(|from| self.likely.earliest(from, likely, load)) else { return };
+        self.likely.take(start, likely, load);
+        if tier == Tier::Overdue {
+            let length = if firm { job.length } else { likely };
+            let start = self.certain.earliest(start, length, load).unwrap_or(start);
+            self.certain.take(start, length, load);
         }
     }
+}
+
+fn likely_length(job: &Queued, packing: Packing) -> Span {
+    job.run_times.quantile(packing.confidence, Span::ZERO).map_or(job.length, |likely| likely.min(job.length))
 }

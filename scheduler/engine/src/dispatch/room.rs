@@ -16,6 +16,7 @@ pub(super) struct Room {
     soon: Option<Occupancy>,
     /// Tenants that are counted as gone but have not been told yet.
     doomed: FxHashSet<AttemptId>,
+    freed: u32,
 }
 
 /// A need for nodes that are not free.
@@ -48,7 +49,16 @@ impl Room {
         for (_, nodes, request) in pool.vacating.values().filter(|&&(gone_by, ..)| gone_by > now) {
             soon.get_or_insert_with(|| pool.occupancy.clone()).release(nodes, *request);
         }
-        Room { soon, doomed: FxHashSet::default() }
+        Room {
+            soon,
+            doomed: FxHashSet::default(),
+            freed: pool.vacating.values().map(|(_, nodes, _)| nodes.len()).sum(),
+        }
+    }
+
+    /// At most so many nodes are on their way to being free.
+    pub fn freed(&self) -> u32 {
+        self.freed
     }
 }
 
@@ -56,6 +66,13 @@ impl Pass<'_> {
     /// Nodes that are free now and that no claim needs.
     pub(super) fn find(&self, request: Request, avoid: &NodeSet) -> Option<NodeSet> {
         self.state().occupancy.find(request, avoid, self.room.soon.as_ref())
+    }
+
+    pub(super) fn idle_and_unclaimed(&self) -> u32 {
+        self.state()
+            .occupancy
+            .idle_count()
+            .min(self.room.soon.as_ref().map_or(u32::MAX, Occupancy::idle_count))
     }
 
     /// To go with every launch.

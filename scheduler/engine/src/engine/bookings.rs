@@ -36,7 +36,7 @@ impl Engine {
     /// Jobs that wait for the booking could never start, so they are cancelled.
     pub(super) fn unbook(&mut self, name: Arc<str>) -> Result<(), Refusal> {
         let pool = self.remove_booking(&name).ok_or_else(|| Refusal::UnknownBooking(name.clone()))?;
-        let waiting = self.pools[pool.index()].booked_queue.keys().copied();
+        let waiting = self.pools[pool.index()].booked_queue.iter().map(|job| job.id);
         let stranded: Vec<JobId> =
             waiting.filter(|id| self.jobs[id].spec.booking.as_ref() == Some(&name)).collect();
         stranded.into_iter().try_for_each(|id| self.cancel(id))?;

@@ -176,7 +176,7 @@ impl Engine {
         let (state, request) = (cycle.task(task).state, cycle.graph.template(task).request);
         let ordinary = matches!(state, TaskState::Ready | TaskState::Running | TaskState::Succeeded);
         let minor = cycle.graph.task_gates(task).is_empty() && request.nodes * 100 <= self.nodes.len() as u32;
-        if ordinary && minor {
+        if ordinary && minor && !self.plan.holds_back() {
             (cycle.runtime(task).usual / 2).min(Span::MINUTE * 2)
         } else if state == was {
             (cycle.runtime(task).usual / 16).min(Span::MINUTE * 2)

@@ -6,8 +6,9 @@ use isotach_workflow::{Span, Time};
 
 use super::Engine;
 use super::attempts::{Dispatch, LOSSES_FORGIVEN};
-use crate::history::RunTimes;
-use crate::pool::{Queued, Standing, Tenant};
+use crate::policy::Queueing;
+use crate::pool::{Standing, Tenant};
+use crate::queue::Queued;
 use crate::{
     Admission, AttemptId, Booked, Claimant, Eviction, Job, JobEnd, JobId, JobSpec, JobState, NodeSet, Note,
     Outcome, Owner, PoolId, Record, Refusal, StopReason, Work,
@@ -36,6 +37,7 @@ impl Engine {
             state,
             tries: 0,
             evictions: 0,
+            ran: Span::ZERO,
             kept: Span::ZERO,
             outlasted: Span::ZERO,
         };
@@ -110,27 +112,29 @@ impl Engine {
         let pool = self.pool_or_new(spec.pool.as_ref());
         let job = &self.jobs[&id];
         let queued = Queued {
+            id,
             request: spec.request,
             length: self.time_left(job) + spec.grace,
             eviction: spec.eviction,
             grace: spec.grace,
-            submitted: job.submitted,
-            waiting_since: if job.tries == 0 { job.submitted } else { self.now },
+            waiting_since: job.submitted + job.ran,
             outlasted: job.outlasted,
             resumes: job.kept > Span::ZERO,
-            run_times: match spec.eviction {
-                Eviction::Requeue => self.history.run_times(&spec, job.outlasted),
-                _ => RunTimes::default(),
-            },
+            run_times: self.history.run_times(job),
+        };
+        let precedence = match self.settings.policy.queueing {
+            Queueing::Packing(packing) => packing.precedence(&queued),
+            Queueing::Strict | Queueing::Easy { .. } => 0,
         };
         let pool = &mut self.pools[pool.index()];
-        if spec.booking.is_some() { &mut pool.booked_queue } else { &mut pool.queue }.insert(id, queued);
+        if spec.booking.is_some() { &mut pool.booked_queue } else { &mut pool.queue }
+            .insert(queued, precedence);
         pool.stirred = true;
     }
 
     pub(super) fn unqueue_job(&mut self, id: JobId) {
         for pool in &mut self.pools {
-            pool.stirred |= pool.queue.remove(&id).or_else(|| pool.booked_queue.remove(&id)).is_some();
+            pool.stirred |= pool.queue.remove(id) || pool.booked_queue.remove(id);
         }
     }
 
@@ -201,9 +205,10 @@ impl Engine {
             load: pool.load_on(&attempt.nodes, attempt.request),
             eviction: job.spec.eviction,
             grace: job.spec.grace,
-            submitted: job.submitted,
             started: attempt.started,
             standing,
+            run_times: self.history.run_times(job),
+            forecast: (Time::MIN, Time::MIN),
         };
         pool.add_tenant((attempt.must_end.unwrap_or(Time::NEVER), attempt.id), tenant);
     }
@@ -237,6 +242,7 @@ impl Engine {
                 self.end_job(id, end, at);
             }
             None => {
+                job.ran += at - started;
                 job.outlasted = job.outlasted.max(job.kept + worked).min(job.spec.time_limit);
                 if outcome == Outcome::Stopped {
                     job.evictions += 1;

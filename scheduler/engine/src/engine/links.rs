@@ -164,7 +164,12 @@ impl Engine {
         let total = selection.facts.len();
         let gate = cycle.graph.outside_gate(index);
         let (truth, stuck) = match Truth::of_quorum(selection.count, total, met, never) {
-            Truth::Met if total == 0 && !cycle.graph[index].wants_success() => (Truth::Never, None),
+            // A need on something that the other cycle does not have drops out of its condition.
+            Truth::Met
+                if total == 0 && (!cycle.graph[index].wants_success() || cycle.is_alternative(gate)) =>
+            {
+                (Truth::Never, None)
+            }
             // Skipping all that needs a missing predecessor would skip every later cycle too, and say nothing.
             Truth::Never if cycle.graph[index].wants_success() && !cycle.can_do_without(gate) => {
                 (Truth::Open, Some("it was skipped, expired or failed"))
@@ -185,7 +190,8 @@ impl Engine {
         let earlier = target
             .map_or(outside.offset.millis() < 0 || outside.at_or_before, |target| target.time < key.time);
         if cycle.cold_start && earlier {
-            let truth = if outside.wants_success() { Truth::Met } else { Truth::Never };
+            let needed = outside.wants_success() && !cycle.is_alternative(cycle.graph.outside_gate(index));
+            let truth = if needed { Truth::Met } else { Truth::Never };
             self.set_link(key, index, Link::Waived, truth);
         } else {
             self.break_link(key, index, target, reason);

@@ -137,7 +137,9 @@ impl Engine {
         let rank = self.plan.rank(cycle, key);
         let name = cycle.graph.template(key.task).pool.clone();
         let pool = self.pool_or_new(name.as_ref());
-        match rank.filter(|_| self.plan.pools.get(pool.index()).is_some_and(|planned| planned.had_nodes)) {
+        match rank
+            .filter(|_| self.plan.pools.get(pool.index()).is_some_and(|planned| planned.capacity.cores > 0))
+        {
             Some(rank) => {
                 self.pools[pool.index()].ready.insert((rank, key));
                 self.pools[pool.index()].stirred = true;

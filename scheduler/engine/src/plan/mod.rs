@@ -25,9 +25,9 @@ use placement::Order;
 pub use sketch::{Sketch, Unplaced, sketch};
 pub(crate) use urgency::{Rank, Urgency};
 
-use crate::capacity::Timeline;
+use crate::capacity::{Load, Timeline};
 use crate::cycle::Cycle;
-use crate::{CycleKey, PoolId, Snapshot, TaskKey, TaskRef, TaskState};
+use crate::{CycleKey, PoolId, Snapshot, TaskKey, TaskRef};
 
 #[derive(Default)]
 pub struct Plan {
@@ -52,7 +52,7 @@ pub(crate) struct PoolPlan {
     pub special: Vec<(Amount, Timeline)>,
     /// Soonest first.
     pub upcoming: Vec<Upcoming>,
-    pub had_nodes: bool,
+    pub capacity: Load,
 }
 
 struct CyclePlan {
@@ -141,10 +141,11 @@ impl Plan {
     }
 
     pub fn reserved(&self, pool: PoolId) -> Vec<Reserved> {
-        let steps = self.pools.get(pool.index()).map_or(&[][..], |pool| &pool.reserved.steps()[1..]);
+        let Some(pool) = self.pools.get(pool.index()) else { return Vec::new() };
+        let steps =
+            pool.reserved.steps()[1..].iter().map(|&(from, wanted)| (from, wanted.min(pool.capacity)));
         let mut reserved: Vec<Reserved> = steps
-            .iter()
-            .map(|&(from, load)| Reserved { from, nodes: load.node_count(), cores: load.cores as u64 })
+            .map(|(from, load)| Reserved { from, nodes: load.node_count(), cores: load.cores as u64 })
             .collect();
         reserved.dedup_by_key(|step| (step.nodes, step.cores));
         reserved
@@ -186,9 +187,13 @@ impl Plan {
     ) -> Option<TaskRef> {
         let other = *self.yields.get(&task)?;
         let theirs = find(other.cycle).filter(|theirs| self.rank(theirs, other).is_some())?;
-        let unstarted = matches!(theirs.task(other.task).state, TaskState::Waiting | TaskState::Ready);
         let harmed = self.urgency(other).latest_safe_start()? < now + cycle.runtime(task.task).late;
-        (unstarted && harmed).then(|| theirs.task_ref(other.task))
+        harmed.then(|| theirs.task_ref(other.task))
+    }
+
+    /// Whether some task is held back for another. Only a new plan lets it go.
+    pub(crate) fn holds_back(&self) -> bool {
+        !self.yields.is_empty()
     }
 
     fn cycle(&self, key: CycleKey) -> Option<&CyclePlan> {

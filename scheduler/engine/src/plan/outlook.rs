@@ -11,8 +11,8 @@ use crate::cycle::{Cycle, Truth};
 use crate::history::Estimate;
 use crate::{InputState, Phase, TaskState};
 
-/// How long nodes stay reserved for a failed task and what follows it, so that a rerun finds them.
-pub(super) const RERUN_WINDOW: Span = Span::HOUR;
+/// The longest that nodes stay reserved for a failed task and what follows it, so that a rerun finds them.
+const RERUN_WINDOW: Span = Span::HOUR;
 
 /// A task whose `start.early` is [`Time::NEVER`] is on a branch that is not expected to be taken; its `end`
 /// is when that will be known. If only `usual` is never, it waits for an operator.
@@ -103,8 +103,15 @@ impl<'a> Pass<'a> {
             TaskState::Running => return,
             TaskState::Ready => Times::at(now),
             TaskState::BackOff => Times::at(run.ended().unwrap_or(now).max(now)),
-            TaskState::Failed if run.ended().is_some_and(|at| now < at + RERUN_WINDOW) => {
-                Times { usual: Time::NEVER, ..Times::at(now) }
+            TaskState::Failed => {
+                let urgency = self.urgencies[task.index()];
+                let window = RERUN_WINDOW.min(urgency.tail * 4);
+                let until = run.ended().filter(|_| urgency.latest_start().is_some()).map(|at| at + window);
+                if until <= Some(now) {
+                    return;
+                }
+                self.overdue_at = self.overdue_at.min(now + window / 8);
+                Times { usual: Time::NEVER, late: now + window / 4, ..Times::at(now + window / 8) }
             }
             TaskState::Waiting => {
                 let opens = if cycle.phase == Phase::Ahead { cycle.key.time.max(now) } else { now };

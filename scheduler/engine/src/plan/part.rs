@@ -212,11 +212,10 @@ impl Part {
         // A far cycle is looked at again as it nears, since its windows are only as fine as its distance.
         let first = pass.stays.iter().map(|stay| stay.start.early).min().unwrap_or(now);
         let aged = now + ((first - now) / 4).clamp(Span::MINUTE * 2, Span::HOUR * 6);
-        let blocked = self.cycle.count(TaskState::Ready) + self.cycle.count(TaskState::Failed) > 0;
+        let blocked = self.cycle.count(TaskState::Ready) > 0;
         // The window of a task that cannot start slides with the present.
         let slides = |(task, _): (TaskIx, _)| now + (self.cycle.runtime(task).late / 8).max(Span::SECOND);
-        let ready =
-            self.cycle.tasks().filter(|(_, run)| matches!(run.state, TaskState::Ready | TaskState::Failed));
+        let ready = self.cycle.tasks().filter(|(_, run)| run.state == TaskState::Ready);
         let slid = if blocked { ready.map(slides).min() } else { None };
         let stale_at = aged.min(pass.overdue_at).min(slid.unwrap_or(aged)).max(now + Span::from_millis(100));
         let has_misfit = self.footprints.contains(&None);

@@ -20,6 +20,8 @@ use crate::{TaskKey, TaskState};
 
 /// Past this many steps a timeline is kept coarse, which costs each task up to 3% of its length.
 const FINE_STEPS: usize = 2048;
+/// Among how many of the tasks that a delayed task lets pass it looks for the most pressing.
+const PASSED_SEARCHED: usize = 8;
 
 /// What a pool has, and what jobs and bookings already hold.
 pub(super) struct Ground {
@@ -51,9 +53,16 @@ struct Placer<'a, 'b> {
     placed: Placed<'a>,
     /// For each pool, in the usual scenario and the late one.
     lanes: Vec<[Lane; 2]>,
-    /// For each pool, the placed tasks that have a deadline, by start.
-    pressing: Vec<BTreeMap<Time, (Time, TaskKey)>>,
+    /// For each pool, the most pressing of the placed tasks that start at each time and are not ready yet.
+    pressing: Vec<BTreeMap<Time, Pressing>>,
     visited: Vec<Vec<bool>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Pressing {
+    latest: Time,
+    ready: Time,
+    task: TaskKey,
 }
 
 #[derive(Clone)]
@@ -238,7 +247,7 @@ impl<'a, 'b> Placer<'a, 'b> {
     fn take_task(&mut self, index: usize, task: TaskIx) {
         let part = &self.parts[index];
         let (key, urgency) = (part.cycle.key.task(task), part.urgencies.tasks[task.index()]);
-        let Placed { passes, ranks, yields } = &mut self.placed;
+        let (Placed { passes, ranks, yields }, now) = (&mut self.placed, self.now);
         passes[index].task(task, |ready: Times, runtime: Estimate| {
             let unplaced = Times { usual: Time::NEVER, ..ready };
             let Some((pool, load)) = part.footprint(task) else { return unplaced };
@@ -247,14 +256,18 @@ impl<'a, 'b> Placer<'a, 'b> {
             let Some(start) = usual.place(ready.usual, runtime.usual, load, ceiling) else { return unplaced };
             let late = late.place(ready.late.max(start), runtime.late, load, ceiling).unwrap_or(start);
 
+            // A task that is ready no later than this one is ahead of it in the queue anyway.
             let pressing = &mut self.pressing[pool.index()];
-            let ahead = pressing.range(ready.usual..start).take(8).map(|(_, other)| *other).min();
-            if let Some((_, other)) = ahead {
-                yields.insert(key, other);
+            let passed =
+                pressing.range(ready.usual..).take_while(|(at, _)| **at < start).take(PASSED_SEARCHED);
+            let ahead = passed.map(|(_, other)| *other).filter(|other| other.ready > ready.usual).min();
+            if let Some(other) = ahead {
+                yields.insert(key, other.task);
             }
-            if let Some(safe) = urgency.latest_safe_start().filter(|_| !ranks[index][task.index()].given_up) {
-                let entry = pressing.entry(start).or_insert((safe, key));
-                *entry = (*entry).min((safe, key));
+            let is_kept = ready.usual > now && !ranks[index][task.index()].given_up;
+            if let Some(latest) = urgency.latest_safe_start().filter(|_| is_kept) {
+                let own = Pressing { latest, ready: ready.usual, task: key };
+                pressing.entry(start).and_modify(|other| *other = own.min(*other)).or_insert(own);
             }
             Times { usual: start, late, ..ready }
         });

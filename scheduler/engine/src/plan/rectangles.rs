@@ -53,7 +53,7 @@ pub(super) fn bursts(cycle: &Cycle, footprints: &[Footprint], margins: Margins) 
             pool: members[0].1,
             from: from - margins.before,
             to: to + (to - from).scaled(margins.after),
-            load: Timeline::from_changes(changes).peak(from, to) + Load::bare_nodes(margins.spare_nodes),
+            load: Timeline::from_changes(changes).peak(from, to).scaled(margins.height),
         }
     };
     members.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(burst).collect()

@@ -30,7 +30,7 @@ pub(super) fn pools(snapshot: &Snapshot, cycles: &[CyclePlan]) -> Vec<PoolPlan> 
             reserved: Timeline::from_changes(changes),
             special: special_needs(demands(), pool),
             upcoming,
-            had_nodes: !snapshot.sizes[pool.index()].usable().is_empty(),
+            capacity: snapshot.sizes[pool.index()].usable_load(),
         }
     };
     snapshot.pools().map(pool_plan).collect()

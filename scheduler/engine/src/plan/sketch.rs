@@ -164,7 +164,8 @@ fn deciding(gate: GateIx, cycle: &Cycle, stays: &[Stay]) -> (Time, Option<TaskIx
         Gate::Patient { quorum, .. } => deciding(*quorum, cycle, stays),
         Gate::AtLeast { count, of } => {
             let mut children: Vec<_> = of.iter().map(|&child| deciding(child, cycle, stays)).collect();
-            *children.select_nth_unstable(*count as usize - 1).1
+            children.sort_unstable();
+            children.get(*count as usize - 1).copied().unwrap_or((Time::NEVER, None))
         }
     }
 }

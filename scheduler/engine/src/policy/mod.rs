@@ -27,7 +27,8 @@ pub(crate) struct Margins {
     pub before: Span,
     /// As a share of the burst's length.
     pub after: f64,
-    pub spare_nodes: u32,
+    /// As a share of the burst's peak.
+    pub height: f64,
 }
 
 /// Which tasks have their nodes cleared before they are ready. Clearing early leaves nodes idle, so a task
@@ -63,13 +64,26 @@ pub(crate) enum Borrowers {
 pub(crate) struct Packing {
     /// How many waiting jobs a pass looks at.
     pub depth: usize,
-    /// How many of those that cannot start are given a start time that no later job may delay.
-    pub promises: usize,
-    /// A loan gives way to jobs that were submitted before it, or less than this much after.
-    pub seniority: Span,
-    /// A checkpointing job that has waited this long takes its turn like any other.
+    /// Jobs that will likely be over within this go first.
+    pub quick: Span,
+    /// A job is overdue once it has waited this long.
     pub patience: Span,
-    pub x: [f64; 6],
+    /// Beside reservations, that grows to so many times as long as the pool would take over the whole queue,
+    /// up to `most_patience`.
+    pub backlog_patience: f64,
+    pub most_patience: Span,
+    /// The chance with which a job that is about to start must end within the room that it is given.
+    pub confidence: f64,
+    /// The same, for the running jobs that are counted on to make that room.
+    pub running_confidence: f64,
+    /// A job that would lose its work borrows idle nodes if it should keep this much for all that it loses.
+    pub odds: f64,
+    /// How long a loan runs before another job may take its nodes.
+    pub trial: Span,
+    /// A checkpointing job that will likely be over within this gets its first turn at once.
+    pub trial_for: Span,
+    /// How many nodes may be evicted for each idle one that is then filled.
+    pub repack: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +99,7 @@ impl Policy {
     /// With the settings that suit it best.
     pub fn named(name: &str) -> Result<Policy, String> {
         let easy = |borrowers| Queueing::Easy { borrowers };
-        let margins = Margins { before: Span::MINUTE * 2, after: 0.1, spare_nodes: 0 };
+        let margins = Margins { before: Span::MINUTE * 2, after: 0.1, height: 1.0 };
         let (protection, queueing, victims) = match name.to_ascii_lowercase().as_str() {
             "isotach" => return Ok(Policy::default()),
             "static" => (Protection::Rectangles(margins), easy(Borrowers::None), Victims::None),
@@ -114,8 +128,19 @@ impl Policy {
 impl Default for Policy {
     fn default() -> Policy {
         let notice = Notice { slack: Span::MINUTE * 3, slack_share: 0.6, patience: 0.0 };
-        let packing =
-            Packing { depth: 1000, promises: 1, seniority: Span::DAY, patience: Span::DAY, x: [0.0; 6] };
+        let packing = Packing {
+            depth: 1000,
+            quick: Span::MINUTE * 30,
+            patience: Span::DAY * 2,
+            backlog_patience: 3.0,
+            most_patience: Span::DAY * 12,
+            confidence: 0.9,
+            running_confidence: 0.8,
+            odds: 0.3,
+            trial: Span::MINUTE * 10,
+            trial_for: Span::HOUR,
+            repack: 3.0,
+        };
         Policy {
             protection: Protection::Graph(notice),
             queueing: Queueing::Packing(packing),

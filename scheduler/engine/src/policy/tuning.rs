@@ -35,7 +35,7 @@ impl Policy {
             Protection::Rectangles(margins) => {
                 fields.push(("before", &mut margins.before));
                 fields.push(("after", &mut margins.after));
-                fields.push(("spare_nodes", &mut margins.spare_nodes));
+                fields.push(("height", &mut margins.height));
             }
             Protection::Graph(notice) => {
                 fields.push(("notice_slack", &mut notice.slack));
@@ -48,12 +48,16 @@ impl Policy {
             Queueing::Easy { borrowers } => fields.push(("borrowers", borrowers)),
             Queueing::Packing(packing) => {
                 fields.push(("depth", &mut packing.depth));
-                fields.push(("promises", &mut packing.promises));
-                fields.push(("seniority", &mut packing.seniority));
+                fields.push(("quick", &mut packing.quick));
                 fields.push(("patience", &mut packing.patience));
-                for (key, x) in ["x0", "x1", "x2", "x3", "x4", "x5"].into_iter().zip(&mut packing.x) {
-                    fields.push((key, x));
-                }
+                fields.push(("backlog_patience", &mut packing.backlog_patience));
+                fields.push(("most_patience", &mut packing.most_patience));
+                fields.push(("confidence", &mut packing.confidence));
+                fields.push(("running_confidence", &mut packing.running_confidence));
+                fields.push(("odds", &mut packing.odds));
+                fields.push(("trial", &mut packing.trial));
+                fields.push(("trial_for", &mut packing.trial_for));
+                fields.push(("repack", &mut packing.repack));
             }
         }
         if let Victims::Youngest { first } = &mut self.victims {
@@ -67,7 +71,6 @@ impl Policy {
 trait Quantity: FromStr<Err: Display> + Display + Default + PartialOrd {}
 impl Quantity for Span {}
 impl Quantity for f64 {}
-impl Quantity for u32 {}
 impl Quantity for usize {}
 
 impl<T: Quantity> Setting for T {

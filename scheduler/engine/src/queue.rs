@@ -1,0 +1,91 @@
+//! The jobs that wait for one pool, in the order in which they are offered nodes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use isotach_workflow::{Request, Span, Time};
+use rustc_hash::FxHashMap;
+
+use crate::history::RunTimes;
+use crate::{Eviction, JobId};
+
+/// Lower goes first; equals go in the order of their submission.
+pub(crate) type Precedence = u64;
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    in_order: BTreeMap<(Precedence, JobId), Queued>,
+    by_wait: BTreeSet<(Time, JobId)>,
+    precedence: FxHashMap<JobId, Precedence>,
+    /// Node-seconds, by time limits.
+    backlog: i64,
+}
+
+/// What a pass needs of a waiting job.
+#[derive(Clone, Debug)]
+pub(crate) struct Queued {
+    pub id: JobId,
+    pub request: Request,
+    /// The longest that it can hold its nodes.
+    pub length: Span,
+    pub eviction: Eviction,
+    pub grace: Span,
+    /// When it would have been submitted, had all its waiting been in one stretch.
+    pub waiting_since: Time,
+    pub outlasted: Span,
+    /// Whether it has a checkpoint to restart from.
+    pub resumes: bool,
+    /// From its next start.
+    pub run_times: RunTimes,
+}
+
+impl Queue {
+    pub fn insert(&mut self, job: Queued, precedence: Precedence) {
+        self.remove(job.id);
+        self.backlog += job.node_seconds();
+        self.precedence.insert(job.id, precedence);
+        self.by_wait.insert((job.waiting_since, job.id));
+        self.in_order.insert((precedence, job.id), job);
+    }
+
+    /// Returns whether the job was there.
+    pub fn remove(&mut self, id: JobId) -> bool {
+        let Some(job) = self.precedence.remove(&id).and_then(|own| self.in_order.remove(&(own, id))) else {
+            return false;
+        };
+        self.by_wait.remove(&(job.waiting_since, id));
+        self.backlog -= job.node_seconds();
+        true
+    }
+
+    pub fn get(&self, id: JobId) -> Option<&Queued> {
+        self.in_order.get(&(*self.precedence.get(&id)?, id))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.in_order.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Queued> {
+        self.in_order.values()
+    }
+
+    pub fn with_precedence(&self) -> impl Iterator<Item = (Precedence, &Queued)> {
+        self.in_order.iter().map(|(&(precedence, _), job)| (precedence, job))
+    }
+
+    /// Longest wait first.
+    pub fn waiting_since_before(&self, time: Time) -> impl Iterator<Item = &Queued> {
+        self.by_wait.range(..(time, JobId(0))).filter_map(|&(_, id)| self.get(id))
+    }
+
+    /// How long so many nodes would take over all that waits, if every job ran to its limit.
+    pub fn time_to_drain(&self, nodes: u32) -> Span {
+        Span::from_secs(self.backlog / i64::from(nodes.max(1)))
+    }
+}
+
+impl Queued {
+    fn node_seconds(&self) -> i64 {
+        i64::from(self.request.nodes) * (self.length.millis() / 1000)
+    }
+}
