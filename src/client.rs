@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use isotach_proto::Address;
+use isotach_proto::client::access_client::AccessClient;
 use isotach_proto::client::scheduler_client::SchedulerClient;
 use isotach_server::{Api, client_service};
 use tonic::body::Body;
@@ -16,7 +17,8 @@ use tower::{BoxError, ServiceExt};
 
 use crate::{Usage, host};
 
-pub type Client = SchedulerClient<BoxCloneService<http::Request<Body>, http::Response<Body>, BoxError>>;
+type Service = BoxCloneService<http::Request<Body>, http::Response<Body>, BoxError>;
+pub type Client = SchedulerClient<Service>;
 
 /// Which scheduler a command speaks to.
 #[derive(clap::Args)]
@@ -29,11 +31,25 @@ pub struct Target {
 impl Target {
     /// Runs `calls` against the scheduler or, if none is running, against the state that it left.
     pub fn with_client(&self, calls: impl AsyncFnOnce(&mut Client) -> Result<ExitCode>) -> Result<ExitCode> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async { calls(&mut self.connect().await?).await })
+        self.with_service(async |it| calls(&mut Client::new(it).max_decoding_message_size(usize::MAX)).await)
     }
 
-    async fn connect(&self) -> Result<Client> {
+    /// As [`Target::with_client`], for users, tokens and the audit log.
+    pub fn with_access<T>(
+        &self,
+        calls: impl AsyncFnOnce(&mut AccessClient<Service>) -> Result<T>,
+    ) -> Result<T> {
+        self.with_service(async |it| {
+            calls(&mut AccessClient::new(it).max_decoding_message_size(usize::MAX)).await
+        })
+    }
+
+    fn with_service<T>(&self, calls: impl AsyncFnOnce(Service) -> Result<T>) -> Result<T> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(async { calls(self.connect().await?).await })
+    }
+
+    async fn connect(&self) -> Result<Service> {
         let missing =
             || Usage("name the scheduler's state folder with --state DIR, or set ISOTACH_STATE".into());
         let state = self.state.clone().ok_or_else(missing)?;
@@ -54,7 +70,7 @@ impl Target {
                 return Err(error).with_context(|| format!("cannot reach the scheduler at {address}"));
             }
         };
-        Ok(SchedulerClient::new(service).max_decoding_message_size(usize::MAX))
+        Ok(service)
     }
 }
 

@@ -7,6 +7,9 @@ tonic::include_proto!("isotach.v1");
 /// The largest script that a job may bring.
 pub const MAX_SCRIPT_BYTES: usize = 4 << 20;
 
+/// The metadata key under which any call may give its reason, for the audit log.
+pub const REASON_HEADER: &str = "isotach-reason-bin";
+
 impl From<Request> for Resources {
     fn from(Request { nodes, whole, each: Amount { cores, memory_mib, gpus } }: Request) -> Resources {
         Resources { nodes, whole, cores, memory_mib, gpus }

@@ -1,6 +1,7 @@
 //! One module for each command, with its `Args` and a `run` that takes them.
 
 mod agent;
+mod audit;
 mod book;
 mod cancel;
 mod check;
@@ -17,6 +18,8 @@ mod simulate;
 mod status;
 mod submit;
 mod supervise;
+mod tokens;
+mod users;
 
 use std::process::ExitCode;
 
@@ -53,6 +56,9 @@ commands! {
     Cancel => cancel,
     Nodes => nodes,
     Book => book,
+    Users => users,
+    Tokens => tokens,
+    Audit => audit,
     Event => event,
     Meter => meter,
     #[command(hide = true)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 /// The account's name, or its number if it has none. The first look-up may ask a directory server.
 pub async fn name_of(uid: u32) -> Arc<str> {
@@ -13,6 +13,15 @@ pub async fn name_of(uid: u32) -> Arc<str> {
     }
     let found = tokio::task::spawn_blocking(move || look_up(uid)).await.ok().flatten();
     KNOWN.lock().unwrap().entry(uid).or_insert(found.unwrap_or_else(|| uid.to_string()).into()).clone()
+}
+
+/// Of the account that this process runs as.
+pub fn own_name() -> &'static Arc<str> {
+    static NAME: LazyLock<Arc<str>> = LazyLock::new(|| {
+        let uid = rustix::process::geteuid().as_raw();
+        look_up(uid).unwrap_or_else(|| uid.to_string()).into()
+    });
+    &NAME
 }
 
 fn look_up(uid: u32) -> Option<String> {

@@ -68,6 +68,7 @@ pub struct Follower {
     grown: watch::Receiver<()>,
     next: u64,
     not_before: Instant,
+    with_jobs: bool,
 }
 
 impl Entry {
@@ -92,7 +93,13 @@ impl Journal {
     pub fn follow(self: &Arc<Self>, from: Option<u64>) -> Follower {
         let end = self.kept.lock().unwrap().end();
         let next = from.map_or(end, |from| from.min(end));
-        Follower { journal: self.clone(), grown: self.grown.subscribe(), next, not_before: Instant::now() }
+        Follower {
+            journal: self.clone(),
+            grown: self.grown.subscribe(),
+            next,
+            not_before: Instant::now(),
+            with_jobs: true,
+        }
     }
 }
 
@@ -103,6 +110,10 @@ impl Kept {
 }
 
 impl Follower {
+    pub(crate) fn with_jobs(self, with_jobs: bool) -> Follower {
+        Follower { with_jobs, ..self }
+    }
+
     /// Waits for at least one happening. Safe to cancel.
     pub async fn next(&mut self) -> Vec<Happening> {
         tokio::time::sleep_until(self.not_before).await;
@@ -131,7 +142,9 @@ impl Follower {
         });
         let happenings =
             (first..).zip(entries).map(|(sequence, (time, entry))| views::happening(sequence, time, entry));
-        gap.into_iter().chain(happenings).collect()
+        gap.into_iter()
+            .chain(happenings.filter(|it| self.with_jobs || !it.subject.starts_with("job ")))
+            .collect()
     }
 }
 

@@ -9,6 +9,7 @@
 //!
 //! [`Server::start`] runs a scheduler. [`Api`] is all that can be asked of one.
 
+mod access;
 mod accounts;
 mod api;
 mod clock;
@@ -21,6 +22,7 @@ mod server;
 mod store;
 mod views;
 
+pub use access::{Caller, Role, Via};
 pub use api::{Api, Error};
 pub use clock::wall_time;
 pub use config::{Config, JobDefaults, Mode};

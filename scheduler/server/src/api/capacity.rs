@@ -16,7 +16,7 @@ impl Api {
 
     pub async fn drain_node(&self, node: String, reason: String) -> Result<(), Error> {
         let reason = short_text("the reason", reason)?.to_string();
-        self.command(Command::Drain { node: node.into(), reason }).await.map(drop)
+        self.because(&reason).command(Command::Drain { node: node.into(), reason }).await.map(drop)
     }
 
     pub async fn bookings(&self) -> Result<BookingList, Error> {
@@ -47,7 +47,7 @@ impl Api {
             until: asked.until.as_deref().map(parse).transpose()?,
             reason: short_text("the reason", asked.reason)?.to_string(),
         };
-        self.command(Command::Book(booking)).await.map(drop)
+        self.because(&booking.reason).command(Command::Book(booking)).await.map(drop)
     }
 
     /// Of a stopped scheduler, this has no cycles.

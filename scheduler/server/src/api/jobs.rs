@@ -1,20 +1,20 @@
 //! Submitting and listing jobs.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use isotach_engine::{Command, Job, JobId, JobSpec, JobState, Reply};
 use isotach_proto::client::{JobList, JobsRequest, MAX_SCRIPT_BYTES, Program, Submission};
 use isotach_workflow::{Request, Span};
 
 use super::{Api, Error, ensure_valid, parse, short_text, span};
+use crate::access::{Caller, Role};
 use crate::store::Reader;
 use crate::views;
 
 const PAGE: u32 = 1000;
 
 impl Api {
-    pub async fn submit_job(&self, user: Arc<str>, submission: Submission) -> Result<JobId, Error> {
+    pub async fn submit_job(&self, submission: Submission) -> Result<JobId, Error> {
         let site = self.shared.jobs.ok_or_else(|| {
             Error::Refused(
                 "this state is in use by `isotach run`, which takes no jobs: use `isotach serve`".into(),
@@ -24,7 +24,7 @@ impl Api {
         check(&program)?;
         let spec = JobSpec {
             name: short_text("the name", submission.name)?,
-            user,
+            user: self.caller().name.clone(),
             request: submission.resources.map_or_else(Request::default, Into::into),
             pool: submission.pool.map(Into::into),
             time_limit: submission
@@ -42,9 +42,19 @@ impl Api {
         }
     }
 
+    pub async fn cancel_job(&self, id: JobId) -> Result<(), Error> {
+        let caller = self.caller().clone();
+        if caller.role < Role::Operator {
+            self.read(move |store| find(store, &caller, id)).await?;
+        }
+        self.command(Command::Cancel(id)).await.map(drop)
+    }
+
+    /// Below Operator, only the caller's own.
     pub async fn jobs(&self, request: JobsRequest) -> Result<JobList, Error> {
         ensure_valid(request.ids.len() <= PAGE as usize, "at most 1,000 jobs can be asked for by id")?;
-        let (mut list, waiting) = self.read(move |store| page(store, &request)).await?;
+        let caller = self.caller().clone();
+        let (mut list, waiting) = self.read(move |store| page(store, &caller, &request)).await?;
         if self.is_running() && !waiting.is_empty() {
             let reasons = self.inspect(|engine, now| {
                 waiting
@@ -61,16 +71,20 @@ impl Api {
 }
 
 /// With it, the rows of the jobs that wait.
-fn page(store: Reader, request: &JobsRequest) -> Result<(JobList, Vec<(usize, JobId)>), Error> {
+fn page(
+    store: Reader,
+    caller: &Caller,
+    request: &JobsRequest,
+) -> Result<(JobList, Vec<(usize, JobId)>), Error> {
     let jobs = match &request.ids[..] {
         [] => store.jobs(JobId(request.from), request.all, PAGE)?,
-        ids => ids.iter().map(|&id| find(store, JobId(id))).collect::<Result<_, _>>()?,
+        ids => ids.iter().map(|&id| find(store, caller, JobId(id))).collect::<Result<_, _>>()?,
     };
     let is_full = request.ids.is_empty() && jobs.len() == PAGE as usize;
     let mut list =
         JobList { jobs: Vec::new(), next: jobs.last().filter(|_| is_full).map(|job| job.id.0 + 1) };
     let mut waiting = Vec::new();
-    for (row, job) in jobs.iter().enumerate() {
+    for (row, job) in jobs.iter().filter(|job| caller.may_act_for(&job.spec.user)).enumerate() {
         let attempt = if job.tries > 0 { store.attempts_of_job(job.id)?.pop() } else { None };
         list.jobs.push(views::job(job, attempt.as_ref()));
         waiting.extend((job.state == JobState::Waiting).then_some((row, job.id)));
@@ -78,8 +92,13 @@ fn page(store: Reader, request: &JobsRequest) -> Result<(JobList, Vec<(usize, Jo
     Ok((list, waiting))
 }
 
-pub fn find(store: Reader, id: JobId) -> Result<Job, Error> {
-    store.job(id)?.ok_or_else(|| Error::NotFound(format!("there is no job {id}")))
+/// A job that `caller` may see and steer.
+pub fn find(store: Reader, caller: &Caller, id: JobId) -> Result<Job, Error> {
+    let job = store.job(id)?.ok_or_else(|| Error::NotFound(format!("there is no job {id}")))?;
+    match caller.may_act_for(&job.spec.user) {
+        true => Ok(job),
+        false => Err(Error::Denied(format!("job {id} is another user's"))),
+    }
 }
 
 fn check(program: &Program) -> Result<(), Error> {

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use isotach_engine::{AttemptId, AttemptRecord, JobId};
+use isotach_engine::{AttemptId, AttemptRecord, JobId, OwnerName};
 use isotach_proto::agent::{LogChunk, ReadLog};
 use isotach_proto::client::{AttemptList, LogPiece, LogRequest};
 use isotach_workflow::Time;
 
 use super::{Api, Error, Source, jobs, parse};
+use crate::access::{Caller, Role};
 use crate::driver::{Message, wire_id};
 use crate::store::Reader;
 use crate::views;
@@ -17,9 +18,10 @@ const NODE_PATIENCE: Duration = Duration::from_secs(20);
 impl Api {
     /// Of a job, of a task, or the one with this id.
     pub async fn attempts(&self, of: String) -> Result<AttemptList, Error> {
+        let caller = self.caller().clone();
         let records = self.read(move |store| match (of.parse(), of.parse()) {
-            (Ok(job), _) => Ok(store.attempts_of_job(jobs::find(store, JobId(job))?.id)?),
-            (_, Ok(attempt)) => Ok(vec![find_attempt(store, attempt)?]),
+            (Ok(job), _) => Ok(store.attempts_of_job(jobs::find(store, &caller, JobId(job))?.id)?),
+            (_, Ok(attempt)) => Ok(vec![find_attempt(store, &caller, attempt)?]),
             _ => attempts_of_task(store, &of),
         });
         Ok(AttemptList { attempts: records.await?.iter().map(views::attempt).collect() })
@@ -28,7 +30,11 @@ impl Api {
     pub async fn log(&self, request: LogRequest) -> Result<LogPiece, Error> {
         let id = parse(&request.attempt)?;
         // Read before the log, so that a complete piece lacks nothing that was written last.
-        let attempt = self.read(move |store| find_attempt(store, id)).await?;
+        let caller = self.caller().clone();
+        let attempt = self.read(move |store| find_attempt(store, &caller, id)).await?;
+        if matches!(attempt.owner, OwnerName::Task { .. }) && self.caller().role < Role::Operator {
+            return Err(Error::Denied("reading a task's log needs the role operator".into()));
+        }
         let (offset, tail) = (request.offset.unwrap_or(0), request.offset.is_none());
         let wanted =
             ReadLog { request: 0, id: Some(wire_id(id)), offset, tail, max_bytes: request.max_bytes };
@@ -62,8 +68,12 @@ impl Api {
     }
 }
 
-fn find_attempt(store: Reader, id: AttemptId) -> Result<AttemptRecord, Error> {
-    store.attempt(id)?.ok_or_else(|| Error::NotFound(format!("there is no attempt {id}")))
+fn find_attempt(store: Reader, caller: &Caller, id: AttemptId) -> Result<AttemptRecord, Error> {
+    let attempt = store.attempt(id)?.ok_or_else(|| Error::NotFound(format!("there is no attempt {id}")))?;
+    if let OwnerName::Job(job) = attempt.owner {
+        jobs::find(store, caller, job)?;
+    }
+    Ok(attempt)
 }
 
 /// A task's own name may hold `/`, so `path` is read in every way that it can be.

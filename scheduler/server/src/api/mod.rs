@@ -2,10 +2,12 @@
 //!
 //! Commands go to the driver. Views take a snapshot there and are built on another thread.
 
+mod calls;
 mod capacity;
 mod jobs;
 mod logs;
 mod status;
+mod users;
 
 use std::io;
 use std::path::Path;
@@ -17,6 +19,7 @@ use isotach_proto::client::Program;
 use isotach_workflow::{Span, Time, Workflow};
 use tokio::sync::{oneshot, watch};
 
+use crate::access::Role;
 use crate::clock::wall_time;
 use crate::config::{Config, JobDefaults, Mode};
 use crate::driver::{Inbox, Message};
@@ -39,15 +42,25 @@ pub enum Error {
     /// It may work later.
     #[error("{0}")]
     Unavailable(String),
+    /// The caller is not known.
+    #[error("{0}")]
+    Unauthenticated(String),
+    /// The caller is known, and may not.
+    #[error("{0}")]
+    Denied(String),
+    /// The caller is over a limit on rate.
+    #[error("{0}")]
+    TooMany(String),
     #[error(transparent)]
     Internal(#[from] anyhow::Error),
 }
 
-/// Cheap to clone.
+/// Acts for one caller: at first the scheduler itself, and for others through [`Api::call`]. Cheap to clone.
 #[derive(Clone)]
 pub struct Api {
     shared: Arc<Shared>,
     source: Source,
+    call: calls::Call,
 }
 
 /// Reads a log from the spool folder of the named node.
@@ -63,6 +76,7 @@ enum Source {
 pub struct Shared {
     pub journal: Arc<Journal>,
     pub readers: Readers,
+    pub door: calls::Door,
     store_failure: watch::Sender<Option<String>>,
     state: Box<Path>,
     workflows: Vec<Arc<Workflow>>,
@@ -75,6 +89,7 @@ impl Shared {
     pub fn new(config: &Config) -> Shared {
         Shared {
             journal: Arc::default(),
+            door: calls::Door::default(),
             readers: Readers::of(&config.state),
             store_failure: watch::Sender::default(),
             state: config.state.as_path().into(),
@@ -91,7 +106,7 @@ impl Shared {
 
 impl Api {
     pub(crate) fn of_running(shared: Arc<Shared>, inbox: Inbox) -> Api {
-        Api { shared, source: Source::Running(inbox) }
+        Api { shared, source: Source::Running(inbox), call: calls::Call::of_the_scheduler() }
     }
 
     /// Shows what a scheduler has left in `state`, and refuses every command.
@@ -106,7 +121,7 @@ impl Api {
                 "{state} holds no scheduler's state: start one with `isotach serve --state {state}`"
             )));
         }
-        Ok(Api { shared, source: Source::Stopped(Arc::new(logs)) })
+        Ok(Api { shared, source: Source::Stopped(Arc::new(logs)), call: calls::Call::of_the_scheduler() })
     }
 
     /// Returns once the outcome is on disk.
@@ -117,9 +132,9 @@ impl Api {
         Ok(reply)
     }
 
-    /// The journal from the entry numbered `from`, or else from now on.
+    /// The journal from the entry numbered `from`, or else from now on. Only operators hear of jobs.
     pub fn follower(&self, from: Option<u64>) -> Follower {
-        self.shared.journal.follow(from)
+        self.shared.journal.follow(from).with_jobs(self.caller().role >= Role::Operator)
     }
 
     pub fn is_healthy(&self) -> bool {
@@ -131,7 +146,8 @@ impl Api {
     }
 
     async fn send_command(&self, command: Command, program: Option<Box<Program>>) -> Result<Reply, Error> {
-        self.ask(|answer| Message::Command { command, program, answer }).await?
+        let deed = self.deed_of(&command);
+        self.ask(|answer| Message::Command { command, program, deed, answer }).await?
     }
 
     /// `look` runs on the driver's loop, so it must only copy what it needs.

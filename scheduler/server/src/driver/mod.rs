@@ -22,6 +22,7 @@ use isotach_workflow::Time;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
+use crate::access::{Deed, Kind};
 use crate::api::{Error, Shared};
 use crate::clock::{self, Clock};
 use crate::config::Config;
@@ -50,6 +51,12 @@ pub enum Message {
     Command {
         command: Command,
         program: Option<Box<Program>>,
+        deed: Deed,
+        answer: Answer,
+    },
+    /// Writes that are no business of the engine's. Answered once they are on disk.
+    Save {
+        writes: Vec<Write>,
         answer: Answer,
     },
     /// Runs once all that came before it has been decided. It must be quick.
@@ -101,6 +108,10 @@ impl Driver {
         let links = Links::new(&identity, config.heartbeat);
         let recovering = identity.start.may_have_lost_writes;
         let engine = restore::to_carry_on(&config, identity.start, store.reader(), clock.now())?;
+
+        for kind in Kind::ALL {
+            store.reader().access(kind)?.into_iter().try_for_each(|change| shared.door.take_in(change))?;
+        }
 
         let synced = inbox.clone();
         let syncer = Syncer::start(&store, move |result| {
@@ -154,7 +165,10 @@ impl Driver {
     fn receive(&mut self, now: Time, message: Message) -> Result<()> {
         match message {
             Message::Event(event) => self.engine.handle(now, event),
-            Message::Command { command, program, answer } => self.command(now, command, program, answer),
+            Message::Command { command, program, deed, answer } => {
+                self.command(now, command, program, deed, answer)
+            }
+            Message::Save { writes, answer } => self.save(writes, answer)?,
             Message::Inspect(inspection) => self.inspections.push(inspection),
             Message::Attach { hello, outbox, accepted } => self.attach(now, hello, outbox, accepted),
             Message::FromAgent(link, message) => self.hear(now, link, message),
@@ -168,11 +182,22 @@ impl Driver {
         Ok(())
     }
 
-    fn command(&mut self, now: Time, command: Command, program: Option<Box<Program>>, answer: Answer) {
-        let result = match self.saving.failure() {
-            Some(failure) => Err(Error::Unavailable(format!("nothing was changed: the scheduler {failure}"))),
-            None => self.engine.command(now, command).map_err(Error::from),
-        };
+    fn command(
+        &mut self,
+        now: Time,
+        command: Command,
+        program: Option<Box<Program>>,
+        mut deed: Deed,
+        answer: Answer,
+    ) {
+        if let Err(error) = self.ensure_writable() {
+            return drop(answer.send(Err(error)));
+        }
+        let result = self.engine.command(now, command).map_err(Error::from);
+        if let Ok(Reply::Job(job)) = result {
+            deed.what += &format!(" as job {job}");
+        }
+        self.saving.add(Write::Deed(now, deed, result.as_ref().err().map(Error::to_string)));
         match (result, program) {
             (Ok(reply), program) => {
                 if let (Reply::Job(job), Some(program)) = (reply, program) {
@@ -182,6 +207,26 @@ impl Driver {
             }
             (refusal, _) => drop(answer.send(refusal)),
         }
+    }
+
+    fn save(&mut self, writes: Vec<Write>, answer: Answer) -> Result<()> {
+        if let Err(error) = self.ensure_writable() {
+            let _ = answer.send(Err(error));
+            return Ok(());
+        }
+        for write in writes {
+            if let Write::Access(change) = &write {
+                self.shared.door.take_in(change.clone())?;
+            }
+            self.saving.add(write);
+        }
+        self.saving.answer_when_durable(Reply::Done, answer);
+        Ok(())
+    }
+
+    fn ensure_writable(&self) -> Result<(), Error> {
+        let refusal = |failure| Error::Unavailable(format!("nothing was changed: the scheduler {failure}"));
+        self.saving.failure().map(refusal).map_or(Ok(()), Err)
     }
 
     fn turn(&mut self, now: Time) -> Result<()> {

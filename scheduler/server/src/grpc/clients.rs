@@ -1,25 +1,15 @@
-//! The client API over gRPC. Each call is one call of [`Api`].
+//! The client API over gRPC. Each call is one call of an [`Api`] that acts for the caller.
 
 use isotach_engine::{Command, JobId};
-use isotach_proto::client::scheduler_server::{Scheduler, SchedulerServer};
+use isotach_proto::client::scheduler_server::Scheduler;
 use isotach_proto::client::*;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::transport::server::UdsConnectInfo;
 use tonic::{Request, Response, Status};
 
-use crate::accounts;
 use crate::api::{Api, Error};
 
-/// A script of the largest size, and an environment beside it.
-const MAX_REQUEST_BYTES: usize = 2 * MAX_SCRIPT_BYTES;
-
-type Answer<T> = Result<Response<T>, Status>;
-
-/// It can be served on a socket, or called in this process through a generated client.
-pub fn client_service(api: Api) -> SchedulerServer<Api> {
-    SchedulerServer::new(api).max_decoding_message_size(MAX_REQUEST_BYTES)
-}
+pub type Answer<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl Scheduler for Api {
@@ -32,11 +22,13 @@ impl Scheduler for Api {
     async fn follow(&self, request: Request<FollowRequest>) -> Answer<Self::FollowStream> {
         let mut follower = self.follower(request.into_inner().from);
         let (sender, receiver) = mpsc::channel(64);
+        let api = self.clone();
         tokio::spawn(async move {
             loop {
                 let happenings = tokio::select! {
                     happenings = follower.next() => happenings,
                     () = sender.closed() => return,
+                    () = api.withdrawn() => return drop(sender.send(Err(Status::permission_denied("your access was withdrawn"))).await),
                 };
                 for happening in happenings {
                     let _ = sender.send(Ok(happening)).await;
@@ -47,14 +39,12 @@ impl Scheduler for Api {
     }
 
     async fn submit(&self, request: Request<Submission>) -> Answer<Submitted> {
-        let peer = request.extensions().get::<UdsConnectInfo>().and_then(|info| info.peer_cred);
-        let uid = peer.map_or_else(|| rustix::process::geteuid().as_raw(), |peer| peer.uid());
-        let job = self.submit_job(accounts::name_of(uid).await, request.into_inner()).await;
+        let job = self.submit_job(request.into_inner()).await;
         answer(job.map(|job| Submitted { id: job.0 }))
     }
 
     async fn cancel(&self, request: Request<CancelRequest>) -> Answer<Done> {
-        done(self.command(Command::Cancel(JobId(request.into_inner().id))).await)
+        done(self.cancel_job(JobId(request.into_inner().id)).await)
     }
 
     async fn list_jobs(&self, request: Request<JobsRequest>) -> Answer<JobList> {
@@ -79,11 +69,13 @@ impl Scheduler for Api {
     }
 
     async fn resume(&self, request: Request<NodeRequest>) -> Answer<Done> {
-        done(self.command(Command::Resume { node: request.into_inner().node.into() }).await)
+        let NodeRequest { node, reason } = request.into_inner();
+        done(self.because(&reason).command(Command::Resume { node: node.into() }).await)
     }
 
     async fn fence(&self, request: Request<NodeRequest>) -> Answer<Done> {
-        done(self.command(Command::Fence { node: request.into_inner().node.into() }).await)
+        let NodeRequest { node, reason } = request.into_inner();
+        done(self.because(&reason).command(Command::Fence { node: node.into() }).await)
     }
 
     async fn book(&self, request: Request<Booking>) -> Answer<Done> {
@@ -99,16 +91,10 @@ impl Scheduler for Api {
     }
 }
 
-fn answer<T>(result: Result<T, Error>) -> Answer<T> {
-    result.map(Response::new).map_err(|error| match error {
-        Error::Invalid(text) => Status::invalid_argument(text),
-        Error::NotFound(text) => Status::not_found(text),
-        Error::Refused(text) => Status::failed_precondition(text),
-        Error::Unavailable(text) => Status::unavailable(text),
-        Error::Internal(error) => Status::internal(format!("{error:#}")),
-    })
+pub fn answer<T>(result: Result<T, Error>) -> Answer<T> {
+    result.map(Response::new).map_err(Status::from)
 }
 
-fn done<T>(result: Result<T, Error>) -> Answer<Done> {
+pub fn done<T>(result: Result<T, Error>) -> Answer<Done> {
     answer(result.map(|_| Done {}))
 }

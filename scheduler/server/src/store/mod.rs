@@ -3,6 +3,7 @@
 //! A commit reaches the kernel, and so survives the death of this process, but is not synced.
 //! Commits are numbered, and [`Syncer`] reports from its own thread which of them have reached the disk.
 
+mod access;
 mod lock;
 mod read;
 mod sync;
@@ -23,7 +24,7 @@ pub use read::{Reader, Readers};
 pub use sync::{Haste, Syncer};
 pub use write::Write;
 
-const MIGRATIONS: &[M] = &[M::up(include_str!("0001-first.sql"))];
+const MIGRATIONS: &[M] = &[M::up(include_str!("0001-first.sql")), M::up(include_str!("0002-access.sql"))];
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
 /// Counts the commits since the store was opened.

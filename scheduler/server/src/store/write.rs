@@ -6,10 +6,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use isotach_engine::{AttemptRecord, Job, JobId, JobState, OwnerName, Record};
 use isotach_proto::client::Program;
-use isotach_workflow::Workflow;
+use isotach_workflow::{Time, Workflow};
 use prost::Message;
 use rusqlite::{Connection, Params};
 use serde_json::to_string as json;
+
+use super::access;
+use crate::access::{Change, Deed};
 
 pub enum Write {
     Record(Record),
@@ -18,6 +21,9 @@ pub enum Write {
     WorkflowFile(Arc<Workflow>),
     /// Every node has reported since writes may have been lost.
     Recovered,
+    Access(Change),
+    /// An entry of the audit log, with why it failed if it did.
+    Deed(Time, Deed, Option<String>),
 }
 
 impl Write {
@@ -30,6 +36,10 @@ impl Write {
             Write::WorkflowFile(workflow) => {
                 let row = (&*workflow.name, workflow.path.as_os_str().as_bytes());
                 run(db, "REPLACE INTO workflow_files VALUES (?, ?)", row)
+            }
+            Write::Access(change) => access::save_change(db, change),
+            Write::Deed(time, deed, failure) => {
+                access::save_deed(db, *time, deed, failure.as_deref().unwrap_or("done"))
             }
             Write::Recovered => run(db, "UPDATE scheduler SET recovering = 0", []),
         }

@@ -19,7 +19,7 @@ fn time(time: Option<Time>) -> Option<String> {
 }
 
 /// For a sentence, in which milliseconds are noise.
-fn to_second(time: Time) -> Time {
+pub fn to_second(time: Time) -> Time {
     Time::from_secs((time.millis() + 500).div_euclid(1000))
 }
 

@@ -1,0 +1,65 @@
+//! Who may make each call. A call that is not listed is refused to everyone.
+
+use super::Role::{Administrator, Operator, Researcher, Viewer};
+use super::{Caller, Role, Via};
+
+pub struct Rule {
+    /// The method's name, which no two services share.
+    pub rpc: &'static str,
+    pub least: Role,
+    /// It is audited, whether or not it succeeds.
+    pub changes: bool,
+    /// A node's certificate will do in place of the role.
+    pub for_nodes: bool,
+}
+
+pub const RULES: &[Rule] = &[
+    reads("GetStatus", Viewer),
+    reads("Follow", Viewer),
+    // Below Operator, these five reach only the caller's own work.
+    changes("Submit", Researcher),
+    changes("Cancel", Researcher),
+    reads("ListJobs", Viewer),
+    reads("FindAttempts", Viewer),
+    reads("ReadLog", Viewer),
+    //
+    reads("ListNodes", Viewer),
+    changes("Drain", Operator),
+    changes("Resume", Operator),
+    changes("Fence", Operator),
+    changes("Book", Operator),
+    changes("Unbook", Operator),
+    reads("ListBookings", Viewer),
+    // Access
+    reads("WhoAmI", Viewer),
+    reads("ListUsers", Administrator),
+    changes("SetRole", Administrator),
+    changes("CreateToken", Viewer),
+    reads("ListTokens", Viewer),
+    changes("RevokeToken", Viewer),
+    reads("ReadAudit", Operator),
+    // Agents
+    Rule { for_nodes: true, ..reads("Attach", Administrator) },
+    // gRPC's own health and reflection services
+    reads("Check", Viewer),
+    reads("Watch", Viewer),
+    reads("ServerReflectionInfo", Viewer),
+];
+
+const fn reads(rpc: &'static str, least: Role) -> Rule {
+    Rule { rpc, least, changes: false, for_nodes: false }
+}
+
+const fn changes(rpc: &'static str, least: Role) -> Rule {
+    Rule { changes: true, ..reads(rpc, least) }
+}
+
+impl Rule {
+    pub fn of(rpc: &str) -> Option<&'static Rule> {
+        RULES.iter().find(|rule| rule.rpc == rpc)
+    }
+
+    pub fn allows(&self, caller: &Caller) -> bool {
+        if caller.via == Via::Certificate { self.for_nodes } else { caller.role >= self.least }
+    }
+}

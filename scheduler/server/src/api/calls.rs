@@ -1,0 +1,194 @@
+//! The one way in: know the caller, check the table, and audit what changes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use isotach_engine::Command;
+use isotach_proto::client::{AuditList, AuditRequest};
+use isotach_workflow::Time;
+use tokio::sync::watch;
+
+use super::{Api, Error, LONGEST_TEXT, parse};
+use crate::access::rules::Rule;
+use crate::access::{Caller, Change, Deed, Rates, Registry, Role, Token, Via};
+use crate::accounts;
+use crate::clock::wall_time;
+use crate::driver::Message;
+use crate::store::Write;
+
+const CALLS_A_SECOND: u32 = 100_000;
+const AUDIT_PAGE: u32 = 10_000;
+/// How soon an open stream notices that its token has expired.
+const EXPIRY_CHECK: Duration = Duration::from_secs(30);
+
+/// What all calls are checked against.
+pub struct Door {
+    registry: watch::Sender<Registry>,
+    /// Held from reading the registry until a change to it is on disk.
+    pub editing: tokio::sync::Mutex<()>,
+    calls: Rates,
+    /// Keeps a caller who may change nothing from filling the disk with refusals.
+    audited_failures: Rates,
+}
+
+/// On whose behalf an [`Api`] acts.
+#[derive(Clone)]
+pub struct Call {
+    caller: Caller,
+    rule: Option<&'static Rule>,
+    reason: Arc<str>,
+    audited: Arc<AtomicBool>,
+}
+
+impl Default for Door {
+    fn default() -> Door {
+        Door {
+            registry: watch::Sender::default(),
+            editing: tokio::sync::Mutex::default(),
+            calls: Rates::new(Duration::from_secs(1) / CALLS_A_SECOND, CALLS_A_SECOND),
+            audited_failures: Rates::new(Duration::from_secs(10), 100),
+        }
+    }
+}
+
+impl Door {
+    pub fn take_in(&self, change: Change) -> anyhow::Result<()> {
+        let mut result = Ok(());
+        self.registry.send_modify(|registry| result = registry.apply(change));
+        result
+    }
+}
+
+impl Call {
+    pub fn of_the_scheduler() -> Call {
+        let name = accounts::own_name().clone();
+        Call::new(Caller { name, role: Role::Administrator, via: Via::Itself }, None)
+    }
+
+    fn new(caller: Caller, rule: Option<&'static Rule>) -> Call {
+        Call { caller, rule, reason: Arc::default(), audited: Arc::default() }
+    }
+}
+
+impl Api {
+    /// The bearer of `token`. This is cheap: do it for each request, so that revoking takes effect.
+    pub fn sign_in(&self, token: &str) -> Result<Caller, Error> {
+        let registry = self.registry();
+        let caller = registry.tokens.get(&Token::hash(token)).and_then(|it| registry.bearer(it, wall_time()));
+        caller.ok_or_else(|| Error::Unauthenticated("the token is unknown, revoked or expired".into()))
+    }
+
+    /// The user whom the kernel names as the other end of a socket.
+    pub async fn local_user(&self, uid: u32) -> Caller {
+        let name = accounts::name_of(uid).await;
+        self.registry().local_user(name, uid)
+    }
+
+    /// Runs `work` with an `Api` that acts for `caller`, if the table lets them call `rpc`.
+    pub async fn call<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        caller: Caller,
+        rpc: &str,
+        work: impl FnOnce(Api) -> F,
+    ) -> Result<T, Error> {
+        let rule = Rule::of(rpc).ok_or_else(|| Error::Denied(format!("no role may call `{rpc:.100}`")))?;
+        if !self.shared.door.calls.take(&caller.name, Instant::now()) {
+            return Err(Error::TooMany(format!("a user may make {CALLS_A_SECOND} calls a second")));
+        }
+        let call = Call { reason: self.call.reason.clone(), ..Call::new(caller, Some(rule)) };
+        let api = Api { call, ..self.clone() };
+        let result = if rule.allows(api.caller()) { work(api.clone()).await } else { Err(api.denial(rule)) };
+        // A change that said nothing more of itself is still recorded.
+        if rule.changes && !api.call.audited.load(Ordering::Relaxed) {
+            api.audit(rule.rpc, result.as_ref().err()).await;
+        }
+        result
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.call.caller
+    }
+
+    /// The same, with the caller's reason for the audit log.
+    pub fn because(&self, reason: &str) -> Api {
+        let reason = reason[..reason.floor_char_boundary(LONGEST_TEXT)].into();
+        Api { call: Call { reason, ..self.call.clone() }, ..self.clone() }
+    }
+
+    /// Records a change that is not a [`Command`], and returns once the entry is on disk.
+    pub async fn audit(&self, what: impl Into<String>, failure: Option<&Error>) {
+        let (deed, failure) = (self.deed(what.into()), failure.map(Error::to_string));
+        if failure.is_none() || self.shared.door.audited_failures.take(&deed.caller.name, Instant::now()) {
+            // A store that cannot write raises its own alarm.
+            let _ = self.save(vec![Write::Deed(wall_time(), deed, failure)]).await;
+        }
+    }
+
+    /// Says that this call, such as a dry run, changes nothing and needs no entry.
+    pub fn changes_nothing(&self) {
+        self.call.audited.store(true, Ordering::Relaxed);
+    }
+
+    /// Waits until the caller has lost the right to this call, which must then end. Safe to cancel.
+    pub async fn withdrawn(&self) {
+        let mut changes = self.shared.door.registry.subscribe();
+        let look = || self.registry().look_again(self.caller(), wall_time());
+        while look().is_some_and(|now| now.role >= self.caller().role) {
+            let _ = tokio::time::timeout(EXPIRY_CHECK, changes.changed()).await;
+        }
+    }
+
+    pub async fn audit_log(&self, request: AuditRequest) -> Result<AuditList, Error> {
+        let since = request.since.as_deref().map_or(Ok(Time::EPOCH), parse)?;
+        let limit = if request.limit == 0 { AUDIT_PAGE } else { request.limit.min(AUDIT_PAGE) };
+        let mut entries = self.read(move |store| Ok(store.audit(&request, since, limit)?)).await?;
+        entries.reverse();
+        Ok(AuditList { entries })
+    }
+
+    pub(super) fn registry(&self) -> watch::Ref<'_, Registry> {
+        self.shared.door.registry.borrow()
+    }
+
+    /// The taker must write it to the store.
+    pub(super) fn deed(&self, mut what: String) -> Deed {
+        self.call.audited.store(true, Ordering::Relaxed);
+        what.truncate(what.floor_char_boundary(LONGEST_TEXT));
+        Deed { caller: self.caller().clone(), what, reason: self.call.reason.clone() }
+    }
+
+    pub(super) fn deed_of(&self, command: &Command) -> Deed {
+        self.deed(match command {
+            Command::Load { workflow, .. } => format!("load workflow {}", workflow.name),
+            Command::StartCycle { workflow, time, .. } => format!("start cycle {workflow}/{time}"),
+            Command::Submit(spec) => format!("submit {}", spec.name),
+            Command::Cancel(job) => format!("cancel job {job}"),
+            Command::Drain { node, .. } => format!("drain node {node}"),
+            Command::Resume { node } => format!("resume node {node}"),
+            Command::Fence { node } => format!("fence node {node}"),
+            Command::Book(it) => format!("book {} from {} for {}", it.name, it.start, it.length),
+            Command::Unbook { name } => format!("remove booking {name}"),
+            Command::Halt => "halt".into(),
+            #[allow(unreachable_patterns)]
+            other => format!("{} {other:?}", self.call.rule.map_or("", |rule| rule.rpc)),
+        })
+    }
+
+    /// Writes all of `writes` or none, and returns once they are on disk.
+    pub(super) async fn save(&self, writes: Vec<Write>) -> Result<(), Error> {
+        self.ask(|answer| Message::Save { writes, answer }).await?.map(drop)
+    }
+
+    fn denial(&self, rule: &Rule) -> Error {
+        let (Caller { name, role, via }, Rule { rpc, least, .. }) = (self.caller(), rule);
+        Error::Denied(match via {
+            Via::Certificate => format!("a node's certificate does not allow {rpc}"),
+            Via::Token { .. } => format!("{rpc} needs the role {least}, and this token of {name} has {role}"),
+            _ => format!(
+                "{rpc} needs the role {least}, and {name} has {role}: \
+                 an administrator can grant it with `isotach users set {name} {least}`"
+            ),
+        })
+    }
+}

@@ -1,0 +1,141 @@
+//! Users' roles and tokens.
+
+use isotach_proto::client::{self, NewToken, TokenList, TokenRequest, User, UserList};
+use isotach_workflow::Span;
+
+use super::{Api, Error, ensure_valid, parse, short_text, span};
+use crate::access::{Change, EVERYONE_ELSE, Kind, Registry, Role, Token, Via};
+use crate::accounts;
+use crate::clock::wall_time;
+use crate::store::Write;
+
+const TOKEN_LIFETIME: Span = Span::from_secs(90 * 86_400);
+const TOKENS_A_USER: usize = 100;
+
+impl Api {
+    pub fn who_am_i(&self) -> User {
+        user(&self.caller().name, self.caller().role)
+    }
+
+    pub fn users(&self) -> UserList {
+        let registry = self.registry();
+        let mut names: Vec<_> = registry.roles.keys().map(String::as_str).collect();
+        names.extend([EVERYONE_ELSE, "root", accounts::own_name()]);
+        names.sort_unstable();
+        names.dedup();
+        UserList { users: names.into_iter().map(|name| user(name, registry.role_of(name))).collect() }
+    }
+
+    pub async fn set_role(&self, User { name, role }: User) -> Result<(), Error> {
+        if name != EVERYONE_ELSE {
+            check_user(&name)?;
+        }
+        if Registry::is_always_administrator(&name) {
+            return Err(Error::Refused(format!("{name} can write the state, so is always an administrator")));
+        }
+        let (what, change) = match &*role {
+            "" => (format!("return {name} to the default role"), Kind::Role.remove(name)),
+            role => {
+                let role: Role = parse(role)?;
+                ensure_valid(
+                    name != EVERYONE_ELSE || role <= Role::Researcher,
+                    "the default role is none, viewer or researcher: name operators one by one",
+                )?;
+                (format!("give {name} the role {role}"), Kind::Role.set(name, role))
+            }
+        };
+        self.edit(what, |_| Ok(vec![change])).await
+    }
+
+    pub async fn create_token(&self, request: TokenRequest) -> Result<NewToken, Error> {
+        let caller = self.caller();
+        let user = request.user.map_or_else(|| caller.name.clone(), Into::into);
+        check_user(&user)?;
+        // Otherwise a stolen token could outlive its revocation.
+        if matches!(caller.via, Via::Token { .. }) && caller.role < Role::Administrator {
+            return Err(Error::Denied("a token cannot make tokens: ask on the scheduler's host".into()));
+        }
+        if !self.manages_tokens_of(&user) {
+            return Err(Error::Denied("only an administrator makes tokens for others".into()));
+        }
+        let held = self.registry().role_of(&user);
+        let role = request.role.as_deref().map_or(Ok(held), parse)?;
+        if role > held || held == Role::None {
+            return Err(Error::Refused(format!("{user} has the role {held}, and a token cannot allow more")));
+        }
+        let now = wall_time();
+        let expires = now + request.lifetime_s.map_or(Ok(TOKEN_LIFETIME), |it| span("the lifetime", it))?;
+        let (text, note) = (format!("isotach_{}", Token::draw()), short_text("the note", request.note)?);
+        let hash = Token::hash(&text);
+        let token = Token { id: Token::id_of(&hash), user, role, expires, note };
+
+        let what = format!("make token {} for {} as {role}", token.id, token.user);
+        self.edit(what, |registry| {
+            let (live, expired) = registry.tokens.iter().partition::<Vec<_>, _>(|(_, it)| now < it.expires);
+            if live.iter().filter(|(_, it)| it.user == token.user).count() >= TOKENS_A_USER {
+                return Err(Error::Refused(format!("a user may have {TOKENS_A_USER} tokens: revoke one")));
+            }
+            let removals = expired.into_iter().map(|(hash, _)| Kind::Token.remove(hash));
+            Ok(removals.chain([Kind::Token.set(hash, &token)]).collect())
+        })
+        .await?;
+        let client::Token { id, user, role, expires, .. } = view(&token);
+        Ok(NewToken { id, token: text, user, role, expires })
+    }
+
+    pub fn tokens(&self) -> TokenList {
+        let (registry, now) = (self.registry(), wall_time());
+        let shown =
+            registry.tokens.values().filter(|it| now < it.expires && self.manages_tokens_of(&it.user));
+        let mut tokens: Vec<_> = shown.map(view).collect();
+        tokens.sort_by(|a, b| (&a.user, &a.expires).cmp(&(&b.user, &b.expires)));
+        TokenList { tokens }
+    }
+
+    pub async fn revoke_token(&self, id: &str) -> Result<(), Error> {
+        self.edit(format!("revoke token {id}"), |registry| {
+            let found = registry.token(id).filter(|(_, token)| self.manages_tokens_of(&token.user));
+            let (hash, _) = found.ok_or_else(|| Error::NotFound(format!("there is no token {id:.12}")))?;
+            Ok(vec![Kind::Token.remove(hash)])
+        })
+        .await
+    }
+
+    /// Saves the changes that `decide` makes, together with their audit entry.
+    pub(super) async fn edit(
+        &self,
+        what: String,
+        decide: impl FnOnce(&Registry) -> Result<Vec<Change>, Error>,
+    ) -> Result<(), Error> {
+        let _editing = self.shared.door.editing.lock().await;
+        let changes = decide(&self.registry())?;
+        let deed = Write::Deed(wall_time(), self.deed(what), None);
+        self.save(changes.into_iter().map(Write::Access).chain([deed]).collect()).await
+    }
+
+    fn manages_tokens_of(&self, user: &str) -> bool {
+        self.caller().role == Role::Administrator || *self.caller().name == *user
+    }
+}
+
+fn check_user(name: &str) -> Result<(), Error> {
+    let fits = |c: char| c.is_alphanumeric() || "._-@$\\".contains(c);
+    ensure_valid(
+        (1..=255).contains(&name.len()) && name.chars().all(fits),
+        "a user is named as their Unix account is, in letters, digits and `._-@`",
+    )
+}
+
+fn user(name: &str, role: Role) -> User {
+    User { name: name.into(), role: role.to_string() }
+}
+
+fn view(token: &Token) -> client::Token {
+    client::Token {
+        id: token.id.to_string(),
+        user: token.user.to_string(),
+        role: token.role.to_string(),
+        expires: crate::views::to_second(token.expires).to_string(),
+        note: token.note.to_string(),
+    }
+}

@@ -1,0 +1,125 @@
+//! Stands before every gRPC service: no body is read until the caller is known and allowed.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use isotach_proto::client::access_server::{self, AccessServer};
+use isotach_proto::client::scheduler_server::{self, SchedulerServer};
+use isotach_proto::client::{MAX_SCRIPT_BYTES, REASON_HEADER};
+use tonic::body::Body;
+use tonic::codegen::http::{Extensions, HeaderMap, Request, Response, header};
+use tonic::metadata::MetadataMap;
+use tonic::service::Routes;
+use tonic::transport::server::UdsConnectInfo;
+use tonic::{Code, Status};
+use tower::{Service, ServiceExt};
+
+use crate::access::Caller;
+use crate::api::{Api, Error};
+
+/// A script of the largest size, and an environment beside it.
+const MAX_REQUEST_BYTES: usize = 2 * MAX_SCRIPT_BYTES;
+const MAX_ACCESS_REQUEST_BYTES: usize = 128 << 10;
+
+#[derive(Clone)]
+pub struct Gate {
+    api: Api,
+    /// The services that `Api` does not implement. They find it in the request's extensions.
+    others: Routes,
+    /// Requests come from this process, and not from a connection.
+    in_process: bool,
+}
+
+/// For a generated client in this process, which acts as the scheduler's owner.
+pub fn client_service(api: Api) -> Gate {
+    Gate { api, others: Routes::default(), in_process: true }
+}
+
+impl Gate {
+    pub fn new(api: Api, others: Routes) -> Gate {
+        Gate { api, others, in_process: false }
+    }
+
+    async fn pass(self, request: Request<Body>) -> Result<Response<Body>, Status> {
+        let (mut head, body) = request.into_parts();
+        let caller = self.identify(&head.headers, &head.extensions).await?;
+        let uri = head.uri.clone();
+        let (service, rpc) = uri.path().trim_start_matches('/').split_once('/').unwrap_or_default();
+        let metadata = MetadataMap::from_headers(std::mem::take(&mut head.headers));
+        let reason = metadata.get_bin(REASON_HEADER).and_then(|reason| reason.to_bytes().ok());
+        head.headers = metadata.into_headers();
+
+        let mut failed = None;
+        let asker = self.api.because(&String::from_utf8_lossy(&reason.unwrap_or_default()));
+        let result = asker.call(caller, rpc, |api| async {
+            let response = route(service, api, self.others, Request::from_parts(head, body)).await;
+            match Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Ok) {
+                Some(status) => Err(Error::Refused(failed.insert(status).message().into())),
+                None => Ok(response),
+            }
+        });
+        result.await.map_err(|error| failed.unwrap_or_else(|| error.into()))
+    }
+
+    async fn identify(&self, headers: &HeaderMap, connection: &Extensions) -> Result<Caller, Error> {
+        if self.in_process {
+            return Ok(self.api.caller().clone());
+        }
+        if let Some(value) = headers.get(header::AUTHORIZATION) {
+            let token = value.to_str().ok().and_then(|value| value.strip_prefix("Bearer "));
+            return self.api.sign_in(token.unwrap_or_default());
+        }
+        match connection.get::<UdsConnectInfo>().and_then(|info| info.peer_cred) {
+            Some(peer) => Ok(self.api.local_user(peer.uid()).await),
+            None => Err(Error::Unauthenticated("this needs a token: set ISOTACH_TOKEN".into())),
+        }
+    }
+}
+
+/// Each service is made for the one request, so that its `self` can act only for that caller.
+async fn route(service: &str, api: Api, others: Routes, mut request: Request<Body>) -> Response<Body> {
+    let Ok(response) = match service {
+        scheduler_server::SERVICE_NAME => {
+            SchedulerServer::new(api).max_decoding_message_size(MAX_REQUEST_BYTES).oneshot(request).await
+        }
+        access_server::SERVICE_NAME => {
+            AccessServer::new(api).max_decoding_message_size(MAX_ACCESS_REQUEST_BYTES).oneshot(request).await
+        }
+        _ => {
+            request.extensions_mut().insert(api);
+            others.oneshot(request).await
+        }
+    };
+    response
+}
+
+impl Service<Request<Body>> for Gate {
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = Pin<Box<dyn Future<Output = Result<Response<Body>, Infallible>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        let passed = self.clone().pass(request);
+        Box::pin(async { Ok(passed.await.unwrap_or_else(Status::into_http)) })
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Status {
+        match error {
+            Error::Invalid(text) => Status::invalid_argument(text),
+            Error::NotFound(text) => Status::not_found(text),
+            Error::Refused(text) => Status::failed_precondition(text),
+            Error::Unavailable(text) => Status::unavailable(text),
+            Error::Unauthenticated(text) => Status::unauthenticated(text),
+            Error::Denied(text) => Status::permission_denied(text),
+            Error::TooMany(text) => Status::resource_exhausted(text),
+            Error::Internal(error) => Status::internal(format!("{error:#}")),
+        }
+    }
+}
