@@ -1,6 +1,8 @@
-//! A scheduler in this process, with or without an agent for this host.
+//! A scheduler in this process, with any agents that run beside it.
 
 use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -17,7 +19,7 @@ const LAST_GRACE: Duration = Duration::from_secs(5);
 
 pub struct Host {
     server: Server,
-    agent: Option<Agent>,
+    agents: Vec<(String, Agent)>,
 }
 
 /// Ctrl-C and SIGTERM, from the moment that this is made.
@@ -46,32 +48,38 @@ pub fn local_agent(state: &Path, cores: Option<u32>) -> Result<isotach_agents::C
 }
 
 impl Host {
-    pub async fn start(config: Config, agent: Option<isotach_agents::Config>) -> Result<Host> {
-        let server = Server::start(config)?;
-        let agent = match agent {
-            Some(agent) => Some(Agent::start(agent).await.context("cannot start this host's agent")?),
-            None => None,
-        };
-        Ok(Host { server, agent })
+    pub async fn start(
+        config: Config,
+        nodes: impl IntoIterator<Item = isotach_agents::Config>,
+    ) -> Result<Host> {
+        let mut host = Host { server: Server::start(config)?, agents: Vec::new() };
+        for node in nodes {
+            let name = node.name.clone();
+            host.agents.push((name, Agent::start(node).await.context("cannot start this host's agent")?));
+        }
+        Ok(host)
     }
 
     pub fn api(&self) -> Api {
         self.server.api().clone()
     }
 
-    /// Waits until the scheduler or the agent cannot go on. Safe to cancel.
+    /// Waits until the scheduler or an agent cannot go on. Safe to cancel.
     pub async fn failed(&mut self) -> anyhow::Error {
-        let Some(agent) = &mut self.agent else { return self.server.failed().await };
+        let any_agent = std::future::poll_fn(|context| {
+            let mut polls = self.agents.iter_mut().map(|(_, agent)| pin!(agent.failed()).poll(context));
+            polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
+        });
         tokio::select! {
             error = self.server.failed() => error,
-            error = agent.failed() => error,
+            error = any_agent => error,
         }
     }
 
     /// Stops the scheduler and leaves running work for the next one to adopt.
     pub async fn leave(self) -> Result<()> {
         let stopped = self.server.stop().await;
-        if let Some(agent) = self.agent {
+        for (_, agent) in self.agents {
             agent.detach().await;
         }
         stopped
@@ -82,13 +90,13 @@ impl Host {
         let api = self.api();
         let emptied = async {
             api.command(Command::Halt).await?;
-            let name = host_name();
+            let is_ours = |node: &str| self.agents.iter().any(|(name, _)| name == node);
             while api
                 .nodes()
                 .await?
                 .nodes
                 .iter()
-                .any(|node| node.name == name && node.attempts > 0 && node.silent_since.is_none())
+                .any(|node| is_ours(&node.name) && node.attempts > 0 && node.silent_since.is_none())
             {
                 tokio::time::sleep(HALT_POLL).await;
             }
@@ -99,10 +107,10 @@ impl Host {
             emptied = emptied => emptied.map_or(LAST_GRACE, |()| Duration::ZERO),
             _ = interrupts.next() => Duration::ZERO,
         };
-        let ended = match self.agent {
-            Some(agent) => agent.shut_down(grace).await,
-            None => Ok(()),
-        };
+        let mut ended = Ok(());
+        for (_, agent) in self.agents {
+            ended = ended.and(agent.shut_down(grace).await);
+        }
         self.server.stop().await.and(ended)
     }
 }

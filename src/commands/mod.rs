@@ -5,6 +5,7 @@ mod audit;
 mod book;
 mod cancel;
 mod check;
+mod demo;
 mod event;
 mod imagined;
 mod jobs;
@@ -43,6 +44,7 @@ macro_rules! commands {
 
 // In the order of `--help`, as in `Check => check,`. Each also has its `mod` line above.
 commands! {
+    Demo => demo,
     Check => check,
     Plan => plan,
     Run => run,

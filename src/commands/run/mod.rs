@@ -18,6 +18,7 @@ use tokio::time::timeout;
 use self::progress::Progress;
 use self::report::{Ending, Report};
 use crate::host::{self, Host, Interrupts};
+use crate::wording::quoted;
 use crate::{Usage, output, wording};
 
 /// How often the cycle is looked at while things happen, and while nothing does.
@@ -184,10 +185,4 @@ fn command_to_resume(args: &Args, time: Time, state: &Path) -> String {
     let cores = args.cores.map_or_else(String::new, |cores| format!(" --cores {cores}"));
     let (file, state) = (quoted(&args.file.to_string_lossy()), quoted(&state.to_string_lossy()));
     format!("isotach run {file} --cycle {} --state {state}{cores}", time.compact())
-}
-
-/// As a shell needs it.
-fn quoted(word: &str) -> String {
-    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

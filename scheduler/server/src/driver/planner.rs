@@ -67,7 +67,7 @@ impl Driver {
     }
 }
 
-/// Tells the journal of each pool's next reservation, when it is new or has moved enough to matter.
+/// Tells the journal of each pool's next reservation, when it is new, or has grown or moved enough to matter.
 fn announce(snapshot: &Snapshot, plan: &Plan, announced: &mut HashMap<PoolId, Stretch>, journal: &Journal) {
     let now = snapshot.now;
     for (pool, name) in snapshot.pools() {
@@ -75,7 +75,7 @@ fn announce(snapshot: &Snapshot, plan: &Plan, announced: &mut HashMap<PoolId, St
             continue;
         };
         let (kind, verb) = match announced.get(&pool) {
-            Some(last) if next.from < last.until => {
+            Some(last) if next.from < last.until && !next.dwarfs(last) => {
                 let noticeable = ((last.until - last.from) / 10).clamp(Span::SECOND, Span::MINUTE * 5);
                 if (next.from - last.from).max(last.from - next.from) <= noticeable {
                     continue;

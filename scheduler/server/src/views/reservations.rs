@@ -41,6 +41,11 @@ impl Stretch {
         }
         stretches
     }
+
+    /// As when the nodes that it was short of have joined.
+    pub fn dwarfs(&self, other: &Stretch) -> bool {
+        self.cores > other.cores + other.cores / 8
+    }
 }
 
 impl fmt::Display for Stretch {
