@@ -71,7 +71,8 @@ impl Driver {
 fn announce(snapshot: &Snapshot, plan: &Plan, announced: &mut HashMap<PoolId, Stretch>, journal: &Journal) {
     let now = snapshot.now;
     for (pool, name) in snapshot.pools() {
-        let Some(next) = Stretch::all(plan, pool, now).into_iter().find(|stretch| stretch.from > now) else {
+        let Some(next) = Stretch::all(snapshot, plan, pool).into_iter().find(|stretch| stretch.from > now)
+        else {
             continue;
         };
         let (kind, verb) = match announced.get(&pool) {

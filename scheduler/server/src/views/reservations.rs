@@ -20,8 +20,15 @@ pub struct Stretch {
 
 impl Stretch {
     /// Those that are not over, in order.
-    pub fn all(plan: &Plan, pool: PoolId, now: Time) -> Vec<Stretch> {
-        let steps = plan.reserved(pool);
+    pub fn all(snapshot: &Snapshot, plan: &Plan, pool: PoolId) -> Vec<Stretch> {
+        // The windows of successive tasks overlap, so together they can claim more than there is.
+        let nodes = || snapshot.nodes.iter().filter(|node| node.pool == pool);
+        let (most_nodes, most_cores) =
+            (nodes().count() as u32, nodes().map(|it| u64::from(it.spec.capacity.cores)).sum());
+        let (mut steps, now) = (plan.reserved(pool), snapshot.now);
+        for step in &mut steps {
+            (step.nodes, step.cores) = (step.nodes.min(most_nodes), step.cores.min(most_cores));
+        }
         let ends = steps.iter().skip(1).map(|step| step.from).chain([Time::NEVER]);
         let mut stretches: Vec<Stretch> = Vec::new();
         for (step, until) in steps.iter().zip(ends).filter(|&(step, until)| step.cores > 0 && until > now) {
@@ -62,7 +69,7 @@ impl fmt::Display for Stretch {
 
 pub fn reservations(snapshot: &Snapshot) -> Vec<client::Reservation> {
     let of_pool = |(pool, name): (PoolId, &str)| {
-        let stretches = Stretch::all(&snapshot.plan, pool, snapshot.now).into_iter().take(SHOWN_PER_POOL);
+        let stretches = Stretch::all(snapshot, &snapshot.plan, pool).into_iter().take(SHOWN_PER_POOL);
         let name = name.to_owned();
         stretches.map(move |it| client::Reservation {
             pool: name.clone(),
