@@ -20,6 +20,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .type_attribute(".", "#[derive(serde::Serialize, serde::Deserialize)]")
         .type_attribute(".isotach.agent.v1.AttemptId", "#[derive(PartialOrd, Ord)]")
+        .boxed(".isotach.agent.v1.Launch.script")
         .btree_map(".")
         .compile_fds(compiler.file_descriptor_set())?;
     Ok(())

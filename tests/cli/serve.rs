@@ -3,8 +3,14 @@
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 
+use isotach_proto::Address;
+use isotach_proto::client::FollowRequest;
+use isotach_proto::client::scheduler_client::SchedulerClient;
 use isotach_workflow::{Span, Time};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, prlimit};
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
 
 use crate::cluster::{Cluster, HOLD};
 use crate::support::wait_until;
@@ -160,4 +166,19 @@ fn a_store_that_cannot_be_written_starts_and_acknowledges_nothing_until_it_can()
     prlimit(Some(server), Resource::Fsize, usual).unwrap();
     cluster.wait_for_job(&second, "done");
     assert_eq!(cluster.job(&first)["state"], "done");
+}
+
+#[tokio::test]
+async fn a_grpc_client_can_check_health_and_follow_the_journal() {
+    let cluster = Cluster::of_nodes(1);
+    let channel = Address::of_state(&cluster.sandbox.path("state")).dial().await.unwrap();
+    let health = HealthClient::new(channel.clone()).check(HealthCheckRequest::default()).await.unwrap();
+    assert_eq!(health.into_inner().status(), ServingStatus::Serving);
+
+    let following = SchedulerClient::new(channel).follow(FollowRequest { from: Some(0) }).await;
+    let mut journal = following.unwrap().into_inner();
+    cluster.submit(&[], "true");
+    for kind in ["node_joined", "job_started", "job_ended"] {
+        assert_eq!(journal.message().await.unwrap().unwrap().kind, kind);
+    }
 }

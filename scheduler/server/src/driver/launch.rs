@@ -86,7 +86,9 @@ impl Driver {
         env.push(variable("ISOTACH_JOB_ID", id));
         env.extend((restarts > 0).then(|| variable("ISOTACH_RESTART_COUNT", restarts)));
         let (argv, script) = match program.script {
-            Some(text) => (interpreter(&text), Some(agent::Script { text, arguments: program.argv })),
+            Some(text) => {
+                (interpreter(&text), Some(Box::new(agent::Script { text, arguments: program.argv })))
+            }
             None => (program.argv, None),
         };
         Ok(agent::Launch {
