@@ -16,6 +16,7 @@ mod clock;
 mod config;
 mod driver;
 mod grpc;
+pub mod http;
 pub mod inputs;
 mod journal;
 mod server;

@@ -1,0 +1,22 @@
+//! The one way in which the scheduler makes HTTP requests.
+
+use std::time::Duration;
+
+use reqwest::{Client, ClientBuilder, Url};
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+const READ_PATIENCE: Duration = Duration::from_secs(30);
+
+/// A client for `url` that gives up on a silent server, which reqwest by itself never does.
+/// It trusts the system's certificates, or those that `SSL_CERT_FILE` names.
+pub fn client_for(url: &Url) -> ClientBuilder {
+    // This fails only if a provider is installed already.
+    #[allow(deprecated, reason = "it lacks post-quantum key exchange, but the alternative is far slower to build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let client = Client::builder()
+        .user_agent(concat!("isotach/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_PATIENCE)
+        .read_timeout(READ_PATIENCE);
+    // Otherwise a host without a certificate store could not speak even plain HTTP.
+    if url.scheme() == "http" { client.tls_certs_only([]) } else { client }
+}
