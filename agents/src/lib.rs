@@ -17,6 +17,7 @@
 //! ```
 
 mod agent;
+mod clock;
 mod config;
 pub mod ledger;
 mod logs;

@@ -30,7 +30,7 @@ impl FromStr for AttemptId {
     }
 }
 
-/// Lets a message's body stand for the message: `Heartbeat {}.into()` is a [`FromAgent`].
+/// Lets a message's body stand for the message: `Heartbeat::default().into()` is a [`FromAgent`].
 macro_rules! bodies {
     ($envelope:ident, $module:ident: $($body:ident),+) => {$(
         impl From<$body> for $envelope {
@@ -42,4 +42,4 @@ macro_rules! bodies {
 }
 
 bodies!(FromAgent, from_agent: Hello, Heartbeat, Started, Event, Meter, Ended, Cleared, LogChunk);
-bodies!(ToAgent, to_agent: Welcome, Refused, Launch, Stop, Forget, ReadLog);
+bodies!(ToAgent, to_agent: Welcome, Refused, Launch, Stop, Forget, ReadLog, Heartbeat);

@@ -15,6 +15,9 @@ use tokio::net::TcpListener;
 use crate::host::{self, Host, Interrupts};
 use crate::{Usage, output, wording};
 
+/// So that a late heartbeat or two kills nothing.
+const HEARTBEATS_A_LEASE: i64 = 4;
+
 /// Run the scheduler
 ///
 /// Ending it leaves running work alone: the next start on the same state takes that work back.
@@ -49,12 +52,28 @@ pub struct Args {
     /// How often agents report. A node that misses three reports is silent
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_positive)]
     heartbeat: Span,
+    /// How long a node is silent before it is lost
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_positive)]
+    lost_after: Span,
+    /// A shell script that makes sure that the lost node $ISOTACH_NODE runs nothing, as by switching it off, and
+    /// then exits 0. The node's work is then tried elsewhere
+    #[arg(long, value_name = "SCRIPT", value_parser = parse_script)]
+    fence_command: Option<String>,
+    /// Have each node kill its work when it has not reached the scheduler for this long, so that the work can be
+    /// tried elsewhere. An outage of the scheduler that lasts as long kills all running work
+    #[arg(long, value_name = "DURATION", value_parser = parse_positive)]
+    lease: Option<Span>,
     /// Write the log as one JSON object a line
     #[arg(long)]
     log_json: bool,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    let shortest = args.heartbeat * HEARTBEATS_A_LEASE;
+    if args.lease.is_some_and(|lease| lease < shortest) {
+        let why = format!("--lease must last at least {HEARTBEATS_A_LEASE} heartbeats, which is {shortest}");
+        return Err(Usage(why).into());
+    }
     let (workflows, alarms) = args.folder.as_deref().map(load).transpose()?.unwrap_or_default();
     let mut config = Config {
         jobs: JobDefaults {
@@ -63,11 +82,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
             grace: args.default_grace,
         },
         heartbeat: std::time::Duration::from_millis(args.heartbeat.millis() as u64),
+        fence_command: args.fence_command.clone(),
         alarms,
         ..Config::new(args.state.clone(), workflows)
     };
     config.engine.policy = args.policy.clone();
     config.engine.max_job_time = args.max_time;
+    config.engine.lost_after = args.lost_after;
+    config.engine.lease = args.lease;
     host::runtime()?.block_on(serve(&args, config))
 }
 
@@ -153,4 +175,9 @@ fn log(happenings: &[Happening], as_json: bool) {
 fn parse_positive(text: &str) -> Result<Span, String> {
     let span = text.parse::<Span>().map_err(|error| error.to_string())?;
     if span > Span::ZERO { Ok(span) } else { Err("it must be more than zero".into()) }
+}
+
+/// An empty script, as an unset variable gives, would succeed without fencing anything.
+fn parse_script(text: &str) -> Result<String, String> {
+    if text.trim().is_empty() { Err("it is empty".into()) } else { Ok(text.into()) }
 }

@@ -6,6 +6,7 @@ mod check;
 mod cluster;
 mod crashes;
 mod demo;
+mod fencing;
 mod jobs;
 mod plan;
 mod readme;

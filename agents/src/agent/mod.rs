@@ -1,6 +1,6 @@
 //! The agent: keeps a stream to the scheduler and a link to the supervisor, and relays between them.
 //!
-//! It remembers nothing. Whenever either side breaks, it starts again from the supervisor's listing.
+//! It remembers no attempt. Whenever either side breaks, it starts again from the supervisor's listing.
 
 mod link;
 mod stream;
@@ -8,7 +8,7 @@ mod stream;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use isotach_proto::agent::{Hello, PROTOCOL};
+use isotach_proto::agent::{Hello, PROTOCOL, Refused};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
@@ -16,6 +16,7 @@ use tokio::time::{sleep, timeout};
 use self::link::Link;
 use self::stream::{Break, Stream};
 use crate::Config;
+use crate::clock::steady_ms;
 use crate::wire::{Ask, Tell};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
@@ -36,7 +37,8 @@ impl Agent {
     /// Starts or rejoins the supervisor, then dials in the background until the scheduler is there.
     pub async fn start(config: Config) -> Result<Self> {
         let link = Link::open(&config).await?;
-        let mut relay = Relay { config, link: Some(link), stream: None, pause: FIRST_PAUSE, complaint: None };
+        let mut relay =
+            Relay { config, link: Some(link), stream: None, pass: 0, pause: FIRST_PAUSE, complaint: None };
         let (shut_down, order) = oneshot::channel();
         let task = tokio::spawn(async move {
             tokio::select! {
@@ -80,6 +82,8 @@ struct Relay {
     config: Config,
     link: Option<Link>,
     stream: Option<Stream>,
+    /// See `Hello.pass`.
+    pass: u64,
     pause: Duration,
     /// What was last logged as wrong, so that redialling does not repeat it.
     complaint: Option<String>,
@@ -119,10 +123,13 @@ impl Relay {
             cores: config.cores,
             memory_mib: config.memory_mib,
             gpus: config.gpus,
+            pass: self.pass,
+            sent_ms: steady_ms(),
             ..link.list().await.map_err(|_| Break::Supervisor)?
         };
         let opened = timeout(WELCOME_PATIENCE, Stream::open(channel, hello)).await;
         let (stream, welcome) = opened.map_err(|_| Break::Scheduler("it does not answer".into()))??;
+        self.pass = welcome.pass;
         link.ask(Ask::Order(welcome.into()));
         tracing::info!("node {} has joined the scheduler at {}", config.name, config.scheduler);
         (self.pause, self.complaint) = (FIRST_PAUSE, None);
@@ -133,6 +140,10 @@ impl Relay {
         let (node, address) = (&self.config.name, &self.config.scheduler);
         let complaint = match cause {
             Break::Scheduler(why) => format!("node {node} is waiting for the scheduler at {address}: {why}"),
+            Break::Refused(Refused { pass, .. }) if pass != 0 => {
+                self.pass = pass;
+                return Ok(());
+            }
             Break::Refused(refused) => {
                 let complaint =
                     format!("node {node} cannot join the scheduler at {address}: {}", refused.reason);

@@ -12,6 +12,7 @@ use tonic::Streaming;
 use tonic::transport::Channel;
 
 use super::link::Link;
+use crate::clock::steady_ms;
 use crate::wire::{Ask, Tell};
 use crate::{ledger, logs};
 
@@ -30,6 +31,7 @@ pub struct Stream {
     reports: mpsc::Sender<FromAgent>,
     heartbeat: Duration,
     next_heartbeat: Instant,
+    is_leased: bool,
 }
 
 impl Stream {
@@ -44,9 +46,10 @@ impl Stream {
             _ => return Err(Break::Scheduler("it gave orders before its welcome".into())),
         };
         ledger::admit(&hello, &welcome)
-            .map_err(|reason| Break::Refused(Refused { reason, is_final: false }))?;
+            .map_err(|reason| Break::Refused(Refused { reason, ..Refused::default() }))?;
         let heartbeat = Duration::from_millis(welcome.heartbeat_ms);
-        Ok((Self { orders, reports, heartbeat, next_heartbeat: Instant::now() + heartbeat }, welcome))
+        let (next_heartbeat, is_leased) = (Instant::now() + heartbeat, welcome.lease_ms > 0);
+        Ok((Self { orders, reports, heartbeat, next_heartbeat, is_leased }, welcome))
     }
 
     /// Carries messages both ways until the supervisor has drained or something breaks. Safe to cancel.
@@ -59,7 +62,8 @@ impl Stream {
                 () = &mut beat, if !self.heartbeat.is_zero() => {
                     self.next_heartbeat = Instant::now() + self.heartbeat;
                     beat.as_mut().reset(self.next_heartbeat);
-                    self.report(Heartbeat {}.into())?;
+                    let sent_ms = if self.is_leased { steady_ms() } else { 0 };
+                    self.report(Heartbeat { sent_ms }.into())?;
                 }
                 order = next(&mut self.orders) => self.obey(order?, link),
                 tell = link.receive() => match tell.map_err(|_| Break::Supervisor)? {
@@ -88,7 +92,9 @@ impl Stream {
                     reports.try_send(logs::read(&spool, request).into()).is_ok()
                 });
             }
-            Some(Message::Launch(_) | Message::Stop(_) | Message::Forget(_)) => link.ask(Ask::Order(order)),
+            Some(Message::Launch(_) | Message::Stop(_) | Message::Forget(_) | Message::Heartbeat(_)) => {
+                link.ask(Ask::Order(order))
+            }
             _ => {}
         }
     }

@@ -103,7 +103,8 @@ impl Book {
 
     /// The fewest records that rebuild this book.
     pub fn records(&self) -> impl Iterator<Item = Record> {
-        let scheduler = Welcome { store: self.store.clone(), incarnation: self.incarnation, heartbeat_ms: 0 };
+        let scheduler =
+            Welcome { store: self.store.clone(), incarnation: self.incarnation, ..Welcome::default() };
         let forgotten = Forget { ids: self.forgotten.iter().copied().collect() };
         [Change::Spool(self.spool.clone()), Change::Welcomed(scheduler), Change::Forgot(forgotten)]
             .into_iter()

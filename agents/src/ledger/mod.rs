@@ -12,8 +12,8 @@ use std::collections::BTreeMap;
 
 pub use book::{Book, Change, Entry, Record};
 use isotach_proto::agent::{
-    AttemptId, Cause, Cleared, Ended, Event, Forget, FromAgent, Held, Hello, Launch, Meter, Outcome, Started,
-    Stop, Welcome,
+    AttemptId, Cause, Cleared, Ended, Event, Forget, FromAgent, Heartbeat, Held, Hello, Launch, Meter,
+    Outcome, Started, Stop, Welcome,
 };
 use libc::{SIGKILL, SIGTERM};
 
@@ -21,6 +21,7 @@ use crate::signal_number;
 
 /// How long a script's leftover processes may finish unasked, as a `tee` with its last lines does.
 const LINGER_MS: u64 = 100;
+const LAPSED: &str = "its node's lease ran out";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
@@ -87,11 +88,26 @@ struct Live {
     forget_when_cleared: bool,
 }
 
+/// For how long the scheduler will not take this node's silence to mean that it runs nothing.
+#[derive(Clone, Copy, Debug)]
+struct Lease {
+    length_ms: u64,
+    renewed_ms: u64,
+}
+
+impl Lease {
+    /// The last tenth is left for processes to die in.
+    fn kill_ms(self) -> u64 {
+        self.renewed_ms.saturating_add(self.length_ms - self.length_ms / 10)
+    }
+}
+
 #[derive(Debug)]
 pub struct Ledger {
     book: Book,
     live: BTreeMap<AttemptId, Live>,
     closed: bool,
+    lease: Option<Lease>,
     effects: Vec<Effect>,
 }
 
@@ -115,7 +131,8 @@ impl Ledger {
     /// Takes over from an earlier supervisor, if any. What that one left running is lost, since nobody
     /// can learn how it ends. `spool` becomes the folder's id if it has none yet.
     pub fn recover(now: Now, book: Book, spool: String) -> Self {
-        let mut ledger = Self { book, live: BTreeMap::new(), closed: false, effects: Vec::new() };
+        let mut ledger =
+            Self { book, live: BTreeMap::new(), closed: false, lease: None, effects: Vec::new() };
         if ledger.book.spool.is_empty() {
             ledger.save(Change::Spool(spool));
         }
@@ -148,7 +165,16 @@ impl Ledger {
         if welcome.store != self.book.store {
             self.effects.push(Effect::SetLogsAside);
         }
+        let (length_ms, renewed_ms) = (welcome.lease_ms, welcome.hello_sent_ms);
+        self.lease = (length_ms > 0).then_some(Lease { length_ms, renewed_ms });
         self.save(Change::Welcomed(welcome));
+    }
+
+    /// The scheduler has heard a heartbeat. Counting from when that was sent makes a late answer harmless.
+    pub fn renew(&mut self, heard: Heartbeat) {
+        if let Some(lease) = &mut self.lease {
+            lease.renewed_ms = lease.renewed_ms.max(heard.sent_ms);
+        }
     }
 
     pub fn launch(&mut self, now: Now, mut launch: Launch, keys: Keys) {
@@ -157,6 +183,9 @@ impl Ledger {
         if Some(id) <= self.book.floor {
             let reason = "its id is too old for the agent to tell whether it has run before";
             return self.end(now, id, outcome(Cause::NotStarted, reason), true);
+        }
+        if self.has_lapsed(now) {
+            return self.end(now, id, outcome(Cause::Lost, LAPSED), true);
         }
         let live = Live {
             credential: keys.credential.clone(),
@@ -264,7 +293,8 @@ impl Ledger {
                 }
                 let own_cause = if signal.is_some() { Cause::Signalled } else { Cause::Exited };
                 let cause = live.stopping.filter(|_| interrupted).unwrap_or(own_cause);
-                self.end(now, id, Outcome { exit_code, signal, ..outcome(cause, "") }, cleared);
+                let reason = if cause == Cause::Lost { LAPSED } else { "" };
+                self.end(now, id, Outcome { exit_code, signal, ..outcome(cause, reason) }, cleared);
             }
             Fact::Cleared => {
                 let forget = live.forget_when_cleared;
@@ -279,12 +309,18 @@ impl Ledger {
 
     /// When [`tick`](Self::tick) is next due, on the steady clock.
     pub fn next_wake_ms(&self) -> Option<u64> {
-        self.live.values().filter_map(|live| live.due_ms).min()
+        let has_work = || self.live.values().any(|live| live.stopping != Some(Cause::Lost));
+        let lapse_ms = self.lease.filter(|_| has_work()).map(Lease::kill_ms);
+        self.live.values().filter_map(|live| live.due_ms).chain(lapse_ms).min()
     }
 
-    /// Enforces time limits and graces.
+    /// Enforces time limits, graces and the lease.
     pub fn tick(&mut self, now: Now) {
+        let has_lapsed = self.has_lapsed(now);
         for (&id, live) in &mut self.live {
+            if has_lapsed && live.stopping != Some(Cause::Lost) {
+                (live.stopping, live.due_ms) = (Some(Cause::Lost), Some(now.steady_ms));
+            }
             if live.due_ms.take_if(|due_ms| *due_ms <= now.steady_ms).is_none() {
                 continue;
             }
@@ -309,6 +345,10 @@ impl Ledger {
             live.due_ms = Some(kill_ms);
             self.effects.push(Effect::Signal(id, signal));
         }
+    }
+
+    fn has_lapsed(&self, now: Now) -> bool {
+        self.lease.is_some_and(|lease| lease.kill_ms() <= now.steady_ms)
     }
 
     fn knows(&self, id: AttemptId) -> bool {

@@ -210,3 +210,19 @@ fn a_launch_during_shutdown_leaves_no_trace() {
     node.launch(1, 0);
     assert_eq!((node.spawned.len(), node.saved.ids().count()), (0, 0));
 }
+
+#[test]
+fn work_is_killed_before_its_lease_ends_and_none_starts_until_it_is_renewed() {
+    let mut node = Node::new();
+    node.ledger.welcome(Welcome { lease_ms: 1000, ..Welcome::default() });
+    node.launch(1, 0);
+    node.now.steady_ms = 800;
+    node.ledger.renew(Heartbeat { sent_ms: 500 });
+    node.ledger.renew(Heartbeat { sent_ms: 100 });
+    node.wait();
+    assert_eq!(node.signals, [(1400, SIGKILL)]);
+    node.launch(2, 0);
+    node.ledger.renew(Heartbeat { sent_ms: 1400 });
+    node.launch(3, 0);
+    assert_eq!(node.spawned, [1, 3]);
+}

@@ -26,6 +26,7 @@ use self::process::Signals;
 use self::setting::Setting;
 use self::starters::Starters;
 use self::trees::Trees;
+use crate::clock::steady_ms;
 use crate::ledger::{Effect, Fact, Keys, Ledger, Now};
 use crate::logs;
 use crate::spool::Spool;
@@ -63,7 +64,6 @@ struct Supervisor {
     peers: Peers,
     signals: Signals,
     random: Random,
-    born: Instant,
     /// When each chore is due, on the steady clock.
     flush_ms: Option<u64>,
     sweep_ms: Option<u64>,
@@ -91,7 +91,7 @@ impl Supervisor {
         Cgroups::clear_predecessor(&spool);
         let cgroups = cgroups.then(|| Cgroups::create(&spool, &random.name())).flatten();
         let mut supervisor = Self {
-            ledger: Ledger::recover(Now { wall_ms: wall_ms(), steady_ms: 0 }, book, random.name()),
+            ledger: Ledger::recover(Now { wall_ms: wall_ms(), steady_ms: steady_ms() }, book, random.name()),
             journal,
             trees: Trees::new(Starters::new(Setting::new(spool.clone()))?, cgroups),
             peers: Peers::listen(&spool.socket())
@@ -99,10 +99,9 @@ impl Supervisor {
             spool,
             signals,
             random,
-            born: Instant::now(),
             flush_ms: None,
             sweep_ms: None,
-            give_up_on_agent_ms: Some(FIRST_AGENT_PATIENCE_MS),
+            give_up_on_agent_ms: Some(steady_ms() + FIRST_AGENT_PATIENCE_MS),
             prune_ms: 0,
             launches_since_prune: 0,
             draining: false,
@@ -122,8 +121,9 @@ impl Supervisor {
 
     /// Gives lost attempts a moment to die, so that the first Hello can say that their nodes are free.
     fn clear_inherited(&mut self) {
+        let began = Instant::now();
         self.settle(self.now());
-        while self.trees.is_draining() && self.born.elapsed() < Duration::from_secs(1) {
+        while self.trees.is_draining() && began.elapsed() < Duration::from_secs(1) {
             self.trees.sweep();
             self.settle(self.now());
             std::thread::sleep(Duration::from_millis(2));
@@ -214,6 +214,7 @@ impl Supervisor {
             }
             Some(to_agent::Message::Stop(stop)) => self.ledger.stop(now, &stop),
             Some(to_agent::Message::Forget(forget)) => self.ledger.forget(forget.ids),
+            Some(to_agent::Message::Heartbeat(heard)) => self.ledger.renew(heard),
             _ => {}
         }
     }
@@ -318,7 +319,7 @@ impl Supervisor {
     }
 
     fn now(&self) -> Now {
-        Now { wall_ms: wall_ms(), steady_ms: self.born.elapsed().as_millis() as u64 }
+        Now { wall_ms: wall_ms(), steady_ms: steady_ms() }
     }
 }
 

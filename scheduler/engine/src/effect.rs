@@ -29,6 +29,12 @@ pub enum Effect {
         node: NodeId,
         attempt: AttemptId,
     },
+    /// Run the site's fence command, and answer with [`Event::FenceEnded`](crate::Event::FenceEnded).
+    Fence {
+        node: NodeId,
+        name: Arc<str>,
+        silence: u64,
+    },
     Watch {
         input: InputRef,
         workflow: Arc<Workflow>,
@@ -97,6 +103,8 @@ pub enum StopReason {
     Halted,
     /// Another attempt has taken its place, or its work no longer exists.
     Replaced,
+    /// One of its other nodes has been fenced.
+    NodeLost,
 }
 
 /// Whom an eviction makes room for.
@@ -160,6 +168,38 @@ pub enum Note {
         attempt: AttemptId,
         claimant: Claimant,
     },
+    Node {
+        node: Arc<str>,
+        news: NodeNews,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NodeNews {
+    /// It has fallen silent.
+    Suspect,
+    /// It has stayed silent, and may still be running so many attempts.
+    Lost {
+        attempts: u32,
+    },
+    Fenced {
+        by: Fencer,
+    },
+    FenceFailed {
+        reason: String,
+    },
+    /// It failed so many tasks that did well elsewhere.
+    Drained {
+        failures: u32,
+    },
+}
+
+/// Who says that a node runs nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fencer {
+    Operator,
+    Command,
+    Lease,
 }
 
 /// What follows from the end of a task's attempt.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use isotach_workflow::{Amount, Time};
+use isotach_workflow::{Amount, Span, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::{AttemptId, AttemptRecord, CycleKey, InputKey, NodeId, Plan, Record};
@@ -18,6 +18,16 @@ pub enum Event {
     /// The agent's stream has closed or its heartbeats have stopped. Its work may well be running.
     NodeSilent {
         node: NodeId,
+    },
+    /// The answer to [`Effect::Fence`](crate::Effect::Fence): the node runs nothing, or why that is not known.
+    FenceEnded {
+        node: NodeId,
+        silence: u64,
+        result: Result<(), String>,
+    },
+    /// `now` has moved on by this much more than the time that has passed. Tell it before the next `decide`.
+    ClockJumped {
+        by: Span,
     },
     Reported {
         node: NodeId,

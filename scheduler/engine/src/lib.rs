@@ -30,7 +30,7 @@ pub use booking::{Booked, Booking};
 pub use capacity::NodeSet;
 pub use command::{Command, Refusal, Reply};
 pub use cycle::{Cycle, CycleEnd, InputState, Phase, TaskRun, TaskState};
-pub use effect::{Admission, Claimant, Effect, Launch, Note, Sequel, StopReason, Work};
+pub use effect::{Admission, Claimant, Effect, Fencer, Launch, NodeNews, Note, Sequel, StopReason, Work};
 pub use engine::{Engine, Settings, Start};
 pub use event::{Event, Held, NodeSpec, Outcome, Report, Sighting};
 pub use explain::{Cause, JobWaiting, Prospect, Unmet, Waiting};

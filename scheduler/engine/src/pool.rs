@@ -20,13 +20,19 @@ pub struct Node {
     pub drained: Option<String>,
     /// Attempts below this id were given up when it was last fenced, and are never adopted.
     pub(crate) written_off: Option<AttemptId>,
+    /// The longest lease that its work may be running under.
+    pub(crate) lease: Option<Span>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
     Connected,
-    /// Its work may well be running still.
+    /// Suspect. Its work may well be running still.
     Silent {
+        since: Time,
+    },
+    /// Silent for too long. Its work waits until it returns or is fenced.
+    Lost {
         since: Time,
     },
     /// Known to run nothing.

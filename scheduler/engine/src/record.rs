@@ -111,6 +111,8 @@ pub struct NodeRecord {
     pub fenced: bool,
     /// Attempts below this id were given up when it was last fenced.
     pub written_off: Option<AttemptId>,
+    /// The longest lease that its work may be running under.
+    pub lease: Option<Span>,
 }
 
 impl Record {

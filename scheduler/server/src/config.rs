@@ -18,6 +18,8 @@ pub struct Config {
     pub task_env: Option<Vec<(String, String)>>,
     /// A node that misses three of these is silent.
     pub heartbeat: Duration,
+    /// A shell script that exits 0 once the node `$ISOTACH_NODE` runs nothing.
+    pub fence_command: Option<String>,
     /// What went wrong before the start, to be shown in every status.
     pub alarms: Vec<String>,
 }
@@ -52,6 +54,7 @@ impl Config {
             },
             task_env: None,
             heartbeat: Duration::from_secs(5),
+            fence_command: None,
             alarms: Vec::new(),
         }
     }

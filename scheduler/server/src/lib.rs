@@ -19,6 +19,7 @@ mod grpc;
 pub mod http;
 pub mod inputs;
 mod journal;
+pub mod protocol;
 mod server;
 mod store;
 mod views;

@@ -19,9 +19,9 @@ async fn an_agent_says_what_it_offers_and_then_sends_heartbeats() {
         ("node", "east", 48, 2048, 4, PROTOCOL)
     );
 
-    wire.send(Welcome { store: STORE.into(), incarnation: 1, heartbeat_ms: 10 });
+    wire.send(Welcome { store: STORE.into(), incarnation: 1, heartbeat_ms: 10, ..Welcome::default() });
     for _ in 0..2 {
-        assert_eq!(wire.next().await, Message::Heartbeat(Heartbeat {}));
+        assert_eq!(wire.next().await, Message::Heartbeat(Heartbeat::default()));
     }
 }
 
@@ -30,7 +30,7 @@ async fn a_replaced_scheduler_can_launch_nothing() {
     let mut rig = Rig::new();
     let _agent = rig.start_agent(&[]);
     let mut wire = rig.accept().await;
-    wire.send(Welcome { store: STORE.into(), incarnation: 2, heartbeat_ms: 0 });
+    wire.send(Welcome { store: STORE.into(), incarnation: 2, ..Welcome::default() });
     wire.run(rig.launch(1, "true")).await;
     drop(wire);
 
@@ -44,7 +44,7 @@ async fn a_replaced_scheduler_can_launch_nothing() {
 async fn another_store_is_served_only_once_the_first_has_its_outcomes() {
     let mut rig = Rig::new();
     let _agent = rig.start_agent(&[]);
-    let other = Welcome { store: "second store".into(), incarnation: 1, heartbeat_ms: 0 };
+    let other = Welcome { store: "second store".into(), incarnation: 1, ..Welcome::default() };
     rig.welcome().await.run(rig.launch(1, "echo first")).await;
 
     let mut wire = rig.accept().await;
@@ -62,7 +62,7 @@ async fn another_store_is_served_only_once_the_first_has_its_outcomes() {
 async fn a_final_refusal_ends_the_agent_with_its_reason() {
     let mut rig = Rig::new();
     let mut agent = Agent::start(rig.embedded_config()).await.unwrap();
-    rig.accept().await.send(Refused { reason: "the name is in use".into(), is_final: true });
+    rig.accept().await.send(Refused { reason: "the name is in use".into(), is_final: true, pass: 0 });
     assert!(agent.failed().await.to_string().ends_with("the name is in use"));
 }
 

@@ -81,7 +81,7 @@ impl Rig {
 
     pub async fn welcome(&mut self) -> Wire {
         let wire = self.accept().await;
-        wire.send(Welcome { store: STORE.into(), incarnation: 1, heartbeat_ms: 0 });
+        wire.send(Welcome { store: STORE.into(), incarnation: 1, ..Welcome::default() });
         wire
     }
 

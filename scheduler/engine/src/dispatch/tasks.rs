@@ -7,7 +7,7 @@ use isotach_workflow::{Request, Span, Time};
 use super::Pass;
 use super::room::Claim;
 use crate::plan::{Rank, Upcoming};
-use crate::{Claimant, Owner, TaskKey, TaskState};
+use crate::{Claimant, NodeSet, Owner, TaskKey, TaskState};
 
 /// A pass gives up after this many ready tasks that it could do nothing for.
 const PATIENCE: u32 = 128;
@@ -84,7 +84,7 @@ impl Pass<'_> {
             return Step::Held;
         }
         let avoid = self.engine.booked_within(self.pool, runtime.late);
-        if let Some(nodes) = self.find(request, &avoid) {
+        if let Some(nodes) = self.find_afresh(key, request, &avoid).or_else(|| self.find(request, &avoid)) {
             self.note_taken(&nodes, request);
             self.engine.start_task(key, self.pool, nodes);
             return Step::Started;
@@ -101,6 +101,13 @@ impl Pass<'_> {
             outranks: &|_| true,
         };
         if self.make_room(&claim, |pass| pass.claimant(key)) { Step::RoomComing } else { Step::Blocked }
+    }
+
+    /// For a retry, nodes on which it has not failed.
+    fn find_afresh(&self, key: TaskKey, request: Request, avoid: &NodeSet) -> Option<NodeSet> {
+        let mut shunned = Some(self.engine.failed_on(key)).filter(|nodes| !nodes.is_empty())?;
+        shunned.add(avoid);
+        self.find(request, &shunned)
     }
 
     /// Times each notice so that its grace ends as the task becomes ready.

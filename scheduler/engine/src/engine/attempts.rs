@@ -85,7 +85,10 @@ impl Engine {
             _ => None,
         };
         match (report, running_task) {
-            (Report::Started { at }, _) => attempt.began = Some(at),
+            (Report::Started { at }, _) => {
+                attempt.began = Some(at);
+                self.confirm_lease(node, id);
+            }
             (Report::Event { name }, Some(task)) => self.task_event(task, &name),
             (Report::Meter { name, value }, Some(task)) => self.task_meter(task, &name, value),
             (Report::Event { .. } | Report::Meter { .. }, None) => {}
@@ -97,6 +100,9 @@ impl Engine {
 
     pub(super) fn attempt_ended(&mut self, id: AttemptId, at: Time, outcome: Outcome, cleared: bool) {
         let now = self.now;
+        let is_victim =
+            outcome != Outcome::SUCCESS && self.attempts.contains_key(&id) && self.has_lost_a_node(id);
+        let outcome = if is_victim { Outcome::Lost } else { outcome };
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
         if attempt.ended.is_none() {
             // A node's clock may be wrong, but is right about how long something took.

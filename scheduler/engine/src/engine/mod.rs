@@ -4,6 +4,7 @@ mod attempts;
 mod bookings;
 mod calendar;
 mod cycles;
+mod health;
 mod inputs;
 mod jobs;
 mod limits;
@@ -11,6 +12,7 @@ mod links;
 mod nodes;
 mod planning;
 mod restore;
+mod silence;
 mod tasks;
 
 use std::cmp::Reverse;
@@ -21,9 +23,11 @@ use isotach_workflow::{GateIx, Span, Time};
 use rustc_hash::FxHashMap;
 
 use calendar::Calendar;
+use health::Health;
 use limits::Limits;
 use links::Links;
 use planning::Planning;
+use silence::Silence;
 
 use crate::history::History;
 use crate::pool::Pool;
@@ -41,7 +45,11 @@ pub struct Settings {
     pub max_job_time: Span,
     /// What a checkpointing job is allowed for restarting.
     pub restart_cost: Span,
-    /// A node that has been silent this long counts as fenced.
+    /// A node that has been silent this long is lost. A fence command that fails is tried again as often.
+    pub lost_after: Span,
+    /// Whether the driver answers [`Effect::Fence`].
+    pub has_fence_command: bool,
+    /// A node that has been silent this long counts as fenced. The driver must have made it stop its work by then.
     pub lease: Option<Span>,
     /// Whether to refuse a job that the known nodes could never hold.
     pub refuses_oversized_jobs: bool,
@@ -76,6 +84,10 @@ pub struct Engine {
 
     nodes: Arc<Vec<Node>>,
     node_ids: FxHashMap<Arc<str>, NodeId>,
+    connected: usize,
+    silences: BTreeMap<NodeId, Silence>,
+    next_silence: u64,
+    health: Health,
     pub(crate) pools: Vec<Pool>,
     pool_names: Arc<Vec<Arc<str>>>,
     pub(crate) bookings: Arc<Vec<Booking>>,
@@ -104,7 +116,7 @@ enum Timer {
     Retry(TaskKey),
     Expiry(CycleKey),
     Clock(CycleKey),
-    Lease(NodeId),
+    Silence(NodeId),
 }
 
 /// Learned times are written at most this often.
@@ -117,6 +129,8 @@ impl Default for Settings {
             keeps_records: true,
             max_job_time: Span::DAY * 7,
             restart_cost: Span::MINUTE,
+            lost_after: Span::MINUTE,
+            has_fence_command: false,
             lease: None,
             refuses_oversized_jobs: true,
         }
@@ -147,6 +161,10 @@ impl Engine {
             quorums_due: Time::NEVER,
             nodes: Arc::default(),
             node_ids: FxHashMap::default(),
+            connected: 0,
+            silences: BTreeMap::new(),
+            next_silence: 0,
+            health: Health::default(),
             pools: vec![Pool::default()],
             pool_names: Arc::new(vec![DEFAULT_POOL.into()]),
             bookings: Arc::default(),
@@ -171,6 +189,8 @@ impl Engine {
         match event {
             Event::NodeJoined { node, holds } => self.node_joined(node, holds),
             Event::NodeSilent { node } => self.node_silent(node),
+            Event::FenceEnded { node, silence, result } => self.fence_ended(node, silence, result),
+            Event::ClockJumped { by } => self.clock_jumped(by),
             Event::Reported { node, attempt, report } => self.reported(node, attempt, report),
             Event::Sighted { input, sighting } => self.sighted(input, sighting),
             Event::Recalled { cycle, records } => self.recalled(cycle, &records),
@@ -258,7 +278,7 @@ impl Engine {
                 Timer::Retry(task) => self.retry_due(task),
                 Timer::Expiry(cycle) => self.expiry_due(cycle),
                 Timer::Clock(cycle) => self.clock_due(cycle, at),
-                Timer::Lease(node) => self.lease_due(node, at),
+                Timer::Silence(node) => self.review_silence(node),
             }
         }
         self.end_recovery_if_complete();

@@ -1,12 +1,14 @@
-//! Nodes joining, falling silent, being drained and being fenced.
+//! Nodes joining and being drained.
 
 use std::sync::Arc;
 
-use isotach_workflow::Time;
 use rustc_hash::FxHashSet;
 
-use super::{Engine, Timer};
-use crate::{AttemptId, Held, Node, NodeId, NodeRecord, NodeSpec, Outcome, Presence, Record, Refusal};
+use super::Engine;
+use super::silence::longer;
+use crate::{
+    AttemptId, Held, Node, NodeId, NodeNews, NodeRecord, NodeSpec, Note, Outcome, Presence, Record, Refusal,
+};
 
 impl Engine {
     pub fn node_id(&self, name: &str) -> Option<NodeId> {
@@ -19,10 +21,15 @@ impl Engine {
 
     pub(super) fn node_joined(&mut self, spec: NodeSpec, mut holds: Vec<Held>) {
         let known = self.node_id(&spec.name).map(|id| self.node(id));
-        let is_news = known.is_none_or(|node| node.spec != spec || node.presence == Presence::Fenced);
+        // What it holds runs on under the old terms if our welcome does not reach it.
+        let old_lease = known.filter(|_| !holds.is_empty()).map(|node| node.lease);
+        let lease = longer(old_lease.unwrap_or(self.settings.lease), self.settings.lease);
+        let is_news = known
+            .is_none_or(|node| node.spec != spec || node.presence == Presence::Fenced || node.lease != lease);
         let had_work = known.is_some();
         let id = self.register(spec);
-        self.change_node(id, |node| node.presence = Presence::Connected);
+        self.silences.remove(&id);
+        self.change_node(id, |node| (node.presence, node.lease) = (Presence::Connected, lease));
         if is_news {
             self.save_node(id);
         }
@@ -34,47 +41,22 @@ impl Engine {
         }
     }
 
-    pub(super) fn node_silent(&mut self, id: NodeId) {
-        if self.node(id).presence == Presence::Connected {
-            self.fall_silent(id);
-        }
-    }
-
-    pub(super) fn fall_silent(&mut self, id: NodeId) {
-        let since = self.now;
-        self.change_node(id, |node| node.presence = Presence::Silent { since });
-        if let Some(lease) = self.settings.lease {
-            self.set_timer(since + lease, Timer::Lease(id));
-        }
-    }
-
-    pub(super) fn lease_due(&mut self, id: NodeId, due: Time) {
-        let lease = self.settings.lease.unwrap_or_default();
-        if self.node(id).presence == (Presence::Silent { since: due - lease }) {
-            self.fence(id);
-        }
-    }
-
-    pub(super) fn fence_named(&mut self, name: &Arc<str>) -> Result<(), Refusal> {
-        let id = self.named_node(name)?;
-        if self.node(id).presence == Presence::Connected {
-            return Err(Refusal::StillConnected(name.clone()));
-        }
-        self.fence(id);
-        Ok(())
-    }
-
     pub(super) fn set_drained(&mut self, name: &Arc<str>, reason: Option<String>) -> Result<(), Refusal> {
-        let id = self.named_node(name)?;
+        self.named_node(name).map(|id| self.drain(id, reason))
+    }
+
+    pub(super) fn drain(&mut self, id: NodeId, reason: Option<String>) {
+        self.health.forgive(id);
         self.change_node(id, |node| node.drained = reason);
         self.save_node(id);
-        Ok(())
     }
 
-    pub(super) fn end_recovery_if_complete(&mut self) {
-        if self.recovering && !self.nodes.iter().any(|node| matches!(node.presence, Presence::Silent { .. }))
-        {
-            self.recovering = false;
+    /// A node that has started an attempt of this incarnation has taken its terms.
+    pub(super) fn confirm_lease(&mut self, id: NodeId, started: AttemptId) {
+        let lease = self.settings.lease;
+        if self.node(id).lease != lease && started.incarnation == self.next_attempt.incarnation {
+            self.change_node(id, |node| node.lease = lease);
+            self.save_node(id);
         }
     }
 
@@ -99,6 +81,7 @@ impl Engine {
                     presence: Presence::Fenced,
                     drained: None,
                     written_off: None,
+                    lease: None,
                 });
                 id
             }
@@ -112,7 +95,9 @@ impl Engine {
 
     pub(super) fn change_node(&mut self, id: NodeId, change: impl FnOnce(&mut Node)) {
         let node = &mut Arc::make_mut(&mut self.nodes)[id.index()];
+        self.connected -= usize::from(node.presence == Presence::Connected);
         change(node);
+        self.connected += usize::from(node.presence == Presence::Connected);
         let (pool, usable) = (&mut self.pools[node.pool.index()], node.is_usable());
         pool.occupancy.resize(id, |sizes| sizes.set_usable(id, usable));
         pool.stirred = true;
@@ -124,21 +109,18 @@ impl Engine {
         self.node_id(name).ok_or_else(|| Refusal::UnknownNode(name.clone()))
     }
 
-    fn fence(&mut self, id: NodeId) {
-        let written_off = Some(self.next_attempt);
-        self.change_node(id, |node| (node.presence, node.written_off) = (Presence::Fenced, written_off));
-        self.save_node(id);
-        self.lose_attempts(id, |_| true);
-    }
-
-    fn lose_attempts(&mut self, node: NodeId, is_gone: impl Fn(AttemptId) -> bool) {
+    pub(super) fn lose_attempts(&mut self, node: NodeId, is_gone: impl Fn(AttemptId) -> bool) {
         let there = self.attempts.values().filter(|attempt| attempt.head == node).map(|attempt| attempt.id);
         for id in there.filter(|&id| is_gone(id)).collect::<Vec<AttemptId>>() {
             self.attempt_ended(id, self.now, Outcome::Lost, true);
         }
     }
 
-    fn save_node(&mut self, id: NodeId) {
+    pub(super) fn note_node(&mut self, id: NodeId, news: NodeNews) {
+        self.note(Note::Node { node: self.node(id).spec.name.clone(), news });
+    }
+
+    pub(super) fn save_node(&mut self, id: NodeId) {
         self.save(|engine| {
             let node = engine.node(id);
             let fenced = node.presence == Presence::Fenced;
@@ -147,6 +129,7 @@ impl Engine {
                 drained: node.drained.clone(),
                 fenced,
                 written_off: node.written_off,
+                lease: node.lease,
             })
         });
     }

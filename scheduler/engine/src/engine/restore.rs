@@ -9,7 +9,7 @@ use super::Engine;
 use crate::pool::Standing;
 use crate::{
     Attempt, AttemptId, AttemptRecord, Cycle, CycleKey, Effect, Eviction, Held, JobState, NodeId, NodeSet,
-    Owner, OwnerName, Phase, Record, Report, StopReason, TaskKey, TaskState,
+    NodeSpec, Owner, OwnerName, Phase, Record, Report, StopReason, TaskKey, TaskState,
 };
 
 impl Engine {
@@ -47,6 +47,7 @@ impl Engine {
                     let id = self.register(record.spec);
                     self.change_node(id, |node| {
                         (node.drained, node.written_off) = (record.drained, record.written_off);
+                        node.lease = record.lease;
                     });
                     if !record.fenced {
                         self.fall_silent(id);
@@ -88,14 +89,20 @@ impl Engine {
 
     /// An attempt that ended while its cycle was not loaded has left its task recorded as running.
     fn apply_unheard_outcome(&mut self, record: &AttemptRecord) {
-        let (Some((at, outcome)), Some(Owner::Task(key))) = (&record.ended, self.resolve(&record.owner))
+        let (Some((at, outcome)), Some(Owner::Task(key))) = (&record.ended, self.owner_if_latest(record))
         else {
             return;
         };
-        let run = self.cycles[&key.cycle].task(key.task);
-        if run.state == TaskState::Running && u32::from(run.tries) == record.try_number {
+        if self.cycles[&key.cycle].task(key.task).state == TaskState::Running {
             self.task_ended(key, record.id, *at, *at - record.started, outcome.clone());
         }
+    }
+
+    fn owner_if_latest(&self, record: &AttemptRecord) -> Option<Owner> {
+        // After lost writes, a replaced attempt can have the same number as its replacement.
+        let is_replaced = matches!(record.stop, Some((_, StopReason::Replaced)));
+        let is_latest = |owner: &Owner| !is_replaced && self.tries_of(owner) == Some(record.try_number);
+        self.resolve(&record.owner).filter(is_latest)
     }
 
     fn restore_attempt(&mut self, record: AttemptRecord) {
@@ -103,10 +110,7 @@ impl Engine {
         if self.attempts.contains_key(&record.id) {
             return;
         }
-        // After lost writes, a replaced attempt can have the same number as its replacement.
-        let is_replaced = matches!(record.stop, Some((_, StopReason::Replaced)));
-        let is_latest = |owner: &Owner| !is_replaced && self.tries_of(owner) == Some(record.try_number);
-        let owner = self.resolve(&record.owner).filter(is_latest);
+        let owner = self.owner_if_latest(&record);
         let leaving = record.stop.is_some() || record.ended.is_some() || owner.is_none();
         let id = self.take_on(record, owner, head);
         if leaving {
@@ -136,6 +140,7 @@ impl Engine {
         held.reports.into_iter().for_each(|report| self.reported(node, id, report));
         if self.attempts.contains_key(&id) {
             self.send_stop(id);
+            self.stop_if_broken(id);
         }
     }
 
@@ -201,6 +206,15 @@ impl Engine {
     /// Counts a recorded attempt as holding its nodes.
     fn take_on(&mut self, record: AttemptRecord, owner: Option<Owner>, head: NodeId) -> AttemptId {
         let pool = self.node(head).pool;
+        // A backup may be older than some of its nodes. They are awaited like any other.
+        for name in &record.nodes {
+            if self.node_id(name).is_none() {
+                let (pool, capacity) = (self.node(head).spec.pool.clone(), record.request.each);
+                let id = self.register(NodeSpec { name: name.clone(), pool, capacity });
+                self.fall_silent(id);
+                self.save_node(id);
+            }
+        }
         let known = record.nodes.iter().filter_map(|name| self.node_id(name));
         let nodes: NodeSet = known.filter(|&node| self.node(node).pool == pool).chain([head]).collect();
         let attempt = Attempt {

@@ -90,6 +90,11 @@ impl Engine {
             }
         };
         let task = cycle.task_ref(task);
+        match outcome {
+            Outcome::SUCCESS => self.count_success(key, attempt),
+            Outcome::Stopped | Outcome::Lost => {}
+            _ => self.count_failure(key, attempt),
+        }
         match sequel {
             Sequel::Succeeded => self.learn_runtime(key, ran),
             Sequel::Retry { at } if at > now => self.set_timer(at, Timer::Retry(key)),

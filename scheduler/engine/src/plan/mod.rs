@@ -185,6 +185,8 @@ impl Plan {
         now: Time,
         find: impl FnOnce(CycleKey) -> Option<&'a Cycle>,
     ) -> Option<TaskRef> {
+        // A cycle that `max_active` keeps shut may be waiting for this very task.
+        let find = |key| find(key).filter(|theirs| theirs.is_open() || theirs.key.time > now);
         let other = *self.yields.get(&task)?;
         let theirs = find(other.cycle).filter(|theirs| self.rank(theirs, other).is_some())?;
         let harmed = self.urgency(other).latest_safe_start()? < now + cycle.runtime(task.task).late;

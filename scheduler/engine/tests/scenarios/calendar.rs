@@ -175,3 +175,23 @@ fn a_reload_starts_nothing_twice_and_open_cycles_keep_their_definition() {
         assert_eq!(names, ["a", "old", "a", "new"], "reloaded at {clock}");
     }
 }
+
+#[test]
+fn no_task_stands_aside_for_a_cycle_that_waits_for_its_own_to_end() {
+    let mut world = World::with_nodes(1);
+    world.arrives("obs", "10m");
+    world.script("00:00 forecast", [takes("2h")]);
+    world.load(
+        "
+        name: w
+        cycles: {every: 1h}
+        max_active: 1
+        inputs:
+          obs: {file: 'obs{cycle:%H}', expected: 10m}
+        tasks:
+          forecast: {~ needs: obs, resources: {nodes: 1}, runtime: 20m, deadline: 35m}
+          archive: {~ needs: forecast, resources: {nodes: 1}, runtime: 20m}",
+    );
+    world.run_until("02:40");
+    assert_eq!(world.start_of("00:00 archive"), at("02:10"));
+}

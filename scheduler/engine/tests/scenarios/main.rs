@@ -7,6 +7,7 @@ mod failure;
 mod inputs;
 mod learning;
 mod links;
+mod longevity;
 mod needs;
 mod nodes;
 mod research;

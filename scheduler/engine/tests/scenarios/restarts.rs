@@ -115,12 +115,14 @@ fn a_cancellation_follows_the_job_to_an_attempt_that_the_store_had_lost() {
 fn an_unrecorded_attempt_on_a_node_that_was_fenced_is_never_adopted() {
     let mut world = World::with_nodes(2);
     world.script("b", [fails_after("1m"), takes("5h"), takes("30m")]);
+    world.order(Command::Drain { node: "n1".into(), reason: "spare".to_owned() });
     world.start(CHAIN);
     world.run_until("00:15");
     world.lose_power();
     world.cut_off("n0");
     world.restart();
     world.fence("n0");
+    world.order(Command::Resume { node: "n1".into() });
     world.run_until("00:30");
     world.reconnect("n0");
     world.run_until("00:30:10");
@@ -140,4 +142,33 @@ fn a_job_is_not_started_again_beside_the_remains_of_its_last_attempt() {
     world.run_until("01:00");
     assert_eq!(world.starts_of("orphaned"), times(["00:00", "00:15"]));
     assert_eq!(world.end_of_job(id), Some(JobEnd::Done));
+}
+
+#[test]
+fn an_adopted_attempt_keeps_the_nodes_that_a_backup_does_not_know() {
+    let mut world = World::with_nodes(1);
+    world.start("name: w\ntasks:\n  a: {~ runtime: 30m, resources: {nodes: 2}}");
+    world.run_until("00:05");
+    let backup = world.back_up();
+    world.add_node("n1", NODE);
+    world.run_until("00:10");
+    world.restore(backup);
+    assert_eq!(world.engine.attempts().map(|attempt| attempt.nodes.len()).collect::<Vec<_>>(), [2]);
+}
+
+#[test]
+fn the_stored_end_of_a_replaced_attempt_is_not_taken_for_that_of_its_replacement() {
+    let mut world = World::with_nodes(2);
+    world.start(CHAIN);
+    world.run_until("00:15");
+    world.lose_power();
+    world.cut_off("n0");
+    world.restart();
+    world.fence("n0");
+    world.run_until("00:30");
+    world.reconnect("n0");
+    world.run_until("00:35");
+    world.restart();
+    world.run_until("01:00");
+    assert_eq!(world.starts_of("b"), times(["00:10", "00:25"]));
 }

@@ -9,7 +9,8 @@ use isotach_workflow::Time;
 
 use super::{Api, Error, Source, jobs, parse};
 use crate::access::{Caller, Role};
-use crate::driver::{Message, wire_id};
+use crate::driver::Message;
+use crate::protocol::wire_id;
 use crate::store::Reader;
 use crate::views;
 

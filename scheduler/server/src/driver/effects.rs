@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use isotach_engine::{AttemptId, CycleKey, Effect, Event, InputKey, OwnerName, Sighting, StopReason};
+use isotach_engine::{
+    AttemptId, CycleKey, Effect, Event, InputKey, NodeNews, Note, OwnerName, Sighting, StopReason,
+};
 use isotach_proto::agent;
 use isotach_workflow::Time;
 
-use super::{Driver, Message, Outbox, launch, reports};
+use super::{Driver, Message, Outbox};
 use crate::inputs::{self, Watcher};
 use crate::journal::Entry;
+use crate::protocol;
 use crate::store::Write;
 
 /// An effect, with the stream that its node had when it was decided.
@@ -41,9 +44,9 @@ impl Driver {
         match (action.effect, action.outbox) {
             (Effect::Launch(launch), Some(outbox)) => self.launch(now, launch, &outbox),
             (Effect::Stop { attempt, grace, why, .. }, Some(outbox)) => outbox.send(agent::Stop {
-                id: Some(reports::wire_id(attempt)),
+                id: Some(protocol::wire_id(attempt)),
                 signal: self.signal_for(attempt, why).unwrap_or_default(),
-                grace_ms: launch::millis(grace),
+                grace_ms: protocol::millis(grace),
             }),
             // The node's next Hello tells the engine what did not get there.
             (Effect::Launch(_) | Effect::Stop { .. } | Effect::Forget { .. }, _) => {}
@@ -51,9 +54,12 @@ impl Driver {
                 let file = input.graph.input_file(&workflow, input.key.input, input.key.cycle.time);
                 self.watcher()?.watch(input.key, file);
             }
+            (Effect::Fence { node, name, silence }, _) => self.fence(node, name, silence),
             (Effect::LastLook(input), _) => self.watcher()?.last_look(input),
             (Effect::Unwatch(input), _) => self.watcher()?.unwatch(input),
             (Effect::Recall { cycle, workflow }, _) => self.recall(cycle, workflow),
+            // The link has said so, with the cause.
+            (Effect::Note(Note::Node { news: NodeNews::Suspect, .. }), _) => {}
             (Effect::Note(note), _) => self.shared.journal.add(now, Entry::Note(note)),
             (Effect::Save(_), _) => unreachable!("saves are written, not acted on"),
         }

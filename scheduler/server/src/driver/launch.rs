@@ -3,10 +3,11 @@
 use anyhow::Result;
 use isotach_engine::{Event, JobId, Launch, Outcome, Report, TaskRef, Work};
 use isotach_proto::agent::{self, Variable};
-use isotach_workflow::{Span, Time, Workflow};
+use isotach_workflow::{Time, Workflow};
 
-use super::{Driver, Message, Outbox, reports};
+use super::{Driver, Message, Outbox};
 use crate::journal::Entry;
+use crate::protocol;
 
 /// Variables that say something by being set, and so must not be inherited from an enclosing attempt.
 const NOT_INHERITED: [&str; 2] = ["ISOTACH_COLD_START", "ISOTACH_RESTART_COUNT"];
@@ -54,13 +55,7 @@ impl Driver {
             variable("ISOTACH_NODES", launch.nodes.len()),
             variable("ISOTACH_CORES", cores),
         ]);
-        Ok(agent::Launch {
-            id: Some(reports::wire_id(launch.attempt)),
-            ticket: launch.ticket.as_ref().map(serde_json::to_vec).transpose()?.unwrap_or_default(),
-            time_limit_ms: launch.time_limit.map_or(0, |limit| millis(limit).max(1)),
-            grace_ms: millis(launch.grace),
-            ..message
-        })
+        Ok(protocol::launch(launch, message))
     }
 
     fn task(&self, task: &TaskRef, workflow: &Workflow, missing_inputs: &[String]) -> agent::Launch {
@@ -120,8 +115,4 @@ pub fn variables(env: impl IntoIterator<Item = (String, String)>) -> impl Iterat
 
 fn variable(name: &str, value: impl ToString) -> Variable {
     Variable { name: name.into(), value: value.to_string() }
-}
-
-pub fn millis(span: Span) -> u64 {
-    span.millis().max(0) as u64
 }

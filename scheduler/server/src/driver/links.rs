@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use isotach_engine::{Event, NodeId};
 use isotach_proto::agent::{self, FromAgent, Hello, LogChunk, Refused, ToAgent, Welcome, from_agent};
 use isotach_workflow::Time;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Driver, reports};
+use super::Driver;
+use crate::config::Config;
 use crate::journal::{Entry, Level};
+use crate::protocol::{self, Passes};
 use crate::store::Identity;
 
 const LONGEST_NAME: usize = 255;
@@ -30,6 +31,7 @@ pub struct LinkId {
 
 pub struct Links {
     welcome: Welcome,
+    passes: Passes,
     by_node: HashMap<NodeId, Link>,
     log_requests: u64,
 }
@@ -58,10 +60,12 @@ impl Outbox {
 }
 
 impl Links {
-    pub fn new(identity: &Identity, heartbeat: Duration) -> Links {
+    pub fn new(identity: &Identity, config: &Config) -> Links {
         let (store, incarnation) = (identity.store.clone(), identity.start.incarnation);
-        let welcome = Welcome { store, incarnation, heartbeat_ms: heartbeat.as_millis() as u64 };
-        Links { welcome, by_node: HashMap::new(), log_requests: 0 }
+        let heartbeat_ms = config.heartbeat.as_millis() as u64;
+        let lease_ms = config.engine.lease.map_or(0, protocol::millis);
+        let welcome = Welcome { store, incarnation, heartbeat_ms, lease_ms, ..Welcome::default() };
+        Links { welcome, passes: Passes::new(incarnation), by_node: HashMap::new(), log_requests: 0 }
     }
 
     pub fn outbox(&self, node: NodeId) -> Option<Outbox> {
@@ -108,7 +112,7 @@ impl Links {
         } else {
             return None;
         };
-        Some(Refused { reason, is_final })
+        Some(Refused { reason, is_final, pass: 0 })
     }
 }
 
@@ -130,16 +134,19 @@ impl Driver {
             );
             return outbox.send(refused);
         }
+        let welcome = match self.links.passes.exchange(&hello) {
+            Ok(pass) => Welcome { pass, hello_sent_ms: hello.sent_ms, ..self.links.welcome.clone() },
+            Err(refused) => return outbox.send(refused),
+        };
         let text = format!("joined pool {} with {} cores", hello.pool, hello.cores);
         self.tell_of_node(now, "node_joined", Level::Info, &hello.node, text);
-        let spec = reports::node(&hello);
-        let holds = hello.attempts.into_iter().filter_map(|held| reports::held(now, held)).collect();
-        self.engine.handle(now, Event::NodeJoined { node: spec, holds });
+        let (name, spool) = (hello.node.clone(), hello.spool.clone());
+        self.engine.handle(now, protocol::joining(now, hello));
 
-        let node = self.engine.node_id(&hello.node).expect("the engine knows a node that has joined");
+        let node = self.engine.node_id(&name).expect("the engine knows a node that has joined");
         let id = LinkId { node, serial: outbox.serial };
-        outbox.send(self.links.welcome.clone());
-        self.links.by_node.insert(node, Link { outbox, spool: hello.spool, awaited_logs: HashMap::new() });
+        outbox.send(welcome);
+        self.links.by_node.insert(node, Link { outbox, spool, awaited_logs: HashMap::new() });
         if accepted.send(id).is_err() {
             self.detach(now, id, "its connection closed");
         }
@@ -149,7 +156,9 @@ impl Driver {
         let (Some(link), Some(message)) = (self.links.current(id), message.message) else { return };
         if let from_agent::Message::LogChunk(chunk) = message {
             link.awaited_logs.remove(&chunk.request).map(|answer| answer.send(chunk));
-        } else if let Some((attempt, report)) = reports::report(now, message) {
+        } else if let from_agent::Message::Heartbeat(heard) = message {
+            link.outbox.send(heard);
+        } else if let Some((attempt, report)) = protocol::report(now, message) {
             self.engine.handle(now, Event::Reported { node: id.node, attempt, report });
         }
     }

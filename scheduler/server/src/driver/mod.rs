@@ -4,10 +4,10 @@
 //! the launch that follows it cross no thread. Whatever is slow (plans, syncs, views) is done elsewhere.
 
 mod effects;
+mod fence;
 mod launch;
 mod links;
 mod planner;
-mod reports;
 mod restore;
 mod saving;
 
@@ -32,7 +32,6 @@ use crate::store::{Commit, Store, Syncer, Write};
 use links::Links;
 pub use links::{LinkId, Outbox};
 use planner::Planner;
-pub use reports::wire_id;
 pub use restore::engine_of;
 use saving::Saving;
 
@@ -93,6 +92,7 @@ pub struct Driver {
     /// Started by the first input.
     watcher: Option<Watcher<InputKey>>,
     task_env: Option<Vec<agent::Variable>>,
+    fence_command: Option<String>,
     inspections: Vec<Inspection>,
     /// The store says that writes may have been lost.
     recovering: bool,
@@ -105,7 +105,7 @@ impl Driver {
     pub fn open(config: Config, inbox: Inbox, shared: Arc<Shared>) -> Result<Driver> {
         let mut clock = Clock::default();
         let (store, identity) = Store::open(&config.state, clock.now())?;
-        let links = Links::new(&identity, config.heartbeat);
+        let links = Links::new(&identity, &config);
         let recovering = identity.start.may_have_lost_writes;
         let engine = restore::to_carry_on(&config, identity.start, store.reader(), clock.now())?;
 
@@ -127,6 +127,7 @@ impl Driver {
             planner: Planner::start(inbox.clone(), shared.journal.clone())?,
             watcher: None,
             task_env: config.task_env.map(|env| launch::variables(env).collect()),
+            fence_command: config.fence_command,
             inspections: Vec::new(),
             recovering,
             inbox,
@@ -145,6 +146,9 @@ impl Driver {
                 () = &mut timer => {}
             }
             let now = self.clock.now();
+            if let Some(by) = self.clock.take_jump() {
+                self.engine.handle(now, Event::ClockJumped { by });
+            }
             let mut stopping = false;
             for message in batch.drain(..) {
                 stopping |= matches!(message, Message::Stop);

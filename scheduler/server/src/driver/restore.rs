@@ -26,7 +26,10 @@ pub fn to_carry_on(config: &Config, start: Start, store: Reader, now: Time) -> R
             records.extend(store.running_jobs()?.into_iter().map(Record::Job));
         }
     }
-    let engine = Engine::new(config.engine.clone(), start);
+    let engine = Engine::new(
+        Settings { has_fence_command: config.fence_command.is_some(), ..config.engine.clone() },
+        start,
+    );
     load(engine, &config.workflows, config.mode == Mode::Serve, records, now)
 }
 

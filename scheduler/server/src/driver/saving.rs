@@ -15,8 +15,9 @@ use isotach_proto::agent::Forget;
 use tokio::time::Instant;
 
 use super::effects::Action;
-use super::{Answer, Outbox, reports};
+use super::{Answer, Outbox};
 use crate::api::Error;
+use crate::protocol;
 use crate::store::{Commit, Haste, Reader, Store, Syncer, Write};
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -129,7 +130,7 @@ impl Saving {
                         .entry(outbox.serial())
                         .or_insert((outbox, Vec::new()))
                         .1
-                        .push(reports::wire_id(attempt));
+                        .push(protocol::wire_id(attempt));
                 }
             }
         }

@@ -69,7 +69,9 @@ async fn relay(
         };
         let Ok(Some(message)) = message else { return "its connection closed" };
         silence.as_mut().reset(tokio::time::Instant::now() + lapse);
-        let is_news = !matches!(message.message, Some(from_agent::Message::Heartbeat(_)));
+        // Only the driver may renew a lease, since it is what counts a node as silent.
+        let is_news =
+            !matches!(message.message, Some(from_agent::Message::Heartbeat(beat)) if beat.sent_ms == 0);
         if is_news && inbox.send(Message::FromAgent(link, message)).is_err() {
             return "the scheduler is stopping";
         }

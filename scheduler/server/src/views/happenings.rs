@@ -1,8 +1,10 @@
 //! The journal in words.
 
-use isotach_engine::{Admission, Claimant, CycleEnd, JobEnd, Note, Outcome, Sequel, TaskRef};
+use isotach_engine::{
+    Admission, Claimant, CycleEnd, Fencer, JobEnd, NodeNews, Note, Outcome, Sequel, TaskRef,
+};
 use isotach_proto::client::Happening;
-use isotach_workflow::{Span, Time};
+use isotach_workflow::{Span, Time, counted};
 
 use super::{cycle_id, to_second};
 use crate::journal::Entry;
@@ -94,7 +96,34 @@ fn of_note(note: Note) -> Words {
             };
             ("job_evicting", Info, format!("job {job}"), format!("is being evicted for {claimant}"))
         }
+        Note::Node { node, news } => of_node(&node, news),
     }
+}
+
+fn of_node(node: &str, news: NodeNews) -> Words {
+    let (kind, level, text) = match news {
+        NodeNews::Suspect => ("node_silent", Warning, "is silent".into()),
+        NodeNews::Lost { attempts: 0 } => ("node_lost", Warning, "is lost".into()),
+        NodeNews::Lost { attempts } => {
+            let held = counted(attempts as usize, "attempt");
+            ("node_lost", Alarm, format!("is lost with {held}, which can move only once it is fenced"))
+        }
+        NodeNews::Fenced { by } => {
+            let by = match by {
+                Fencer::Operator => "on an operator's word",
+                Fencer::Command => "by the fence command",
+                Fencer::Lease => "as its lease has run out",
+            };
+            ("node_fenced", Warning, format!("is fenced, {by}"))
+        }
+        NodeNews::FenceFailed { reason } => {
+            ("fence_failed", Alarm, format!("is not fenced, as the fence command failed: {reason}"))
+        }
+        NodeNews::Drained { failures } => {
+            ("node_drained", Alarm, format!("is drained: it failed {failures} tasks that did well elsewhere"))
+        }
+    };
+    (kind, level, format!("node {node}"), text)
 }
 
 fn of_task_end(task: &TaskRef, at: Time, outcome: &Outcome, sequel: Sequel) -> Words {

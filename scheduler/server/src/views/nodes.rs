@@ -71,6 +71,7 @@ fn is_out(node: &Node) -> bool {
 fn view((node, usage): (&Node, Usage)) -> client::Node {
     let (state, silent_since) = match (node.presence, node.drained.is_some(), usage.attempts) {
         (Presence::Silent { since }, ..) => ("silent", Some(since)),
+        (Presence::Lost { since }, ..) => ("lost", Some(since)),
         (Presence::Fenced, ..) => ("fenced", None),
         (_, true, 0) => ("drained", None),
         (_, true, _) => ("draining", None),

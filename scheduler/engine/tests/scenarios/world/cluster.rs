@@ -44,6 +44,11 @@ impl World {
         self.order(Command::Fence { node: name.into() });
     }
 
+    pub fn answer_fence_order(&mut self, index: usize, result: Result<(), &str>) {
+        let ((node, silence), result) = (self.fence_orders[index], result.map_err(str::to_owned));
+        self.engine.handle(self.now, Event::FenceEnded { node, silence, result });
+    }
+
     /// Reports on a run out of turn, as a repeated or stale message would.
     pub fn report(&mut self, run: &Run, report: Report) {
         let node = self.engine.node_id(&run.nodes[0]).unwrap();

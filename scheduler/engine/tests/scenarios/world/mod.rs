@@ -45,7 +45,9 @@ pub struct World {
     pub notes: Vec<Note>,
     /// Every launch, in order.
     pub runs: Vec<Run>,
-    settings: Settings,
+    /// Every call of the fence command, for the test to answer.
+    pub fence_orders: Vec<(NodeId, u64)>,
+    pub settings: Settings,
     incarnation: u64,
     is_up: bool,
     workflows: Vec<Arc<Workflow>>,
@@ -69,6 +71,7 @@ impl World {
             now: NEW_YEARS_EVE,
             notes: Vec::new(),
             runs: Vec::new(),
+            fence_orders: Vec::new(),
             settings,
             incarnation: 1,
             is_up: true,
@@ -107,6 +110,7 @@ impl World {
     }
 
     /// What each try of a task does; the last act repeats. Otherwise it succeeds after its `runtime`.
+    /// `on_n0` scripts all that runs on that node.
     pub fn script(&mut self, name: &str, acts: impl Into<Vec<Act>>) {
         self.acts.insert(name.to_owned(), acts.into());
     }
@@ -163,6 +167,7 @@ impl World {
                 Effect::Launch(launch) => self.launch(launch),
                 Effect::Stop { attempt, grace, .. } => self.stop(attempt, grace),
                 Effect::Forget { attempt, .. } => self.store.to_forget.push(attempt),
+                Effect::Fence { node, silence, .. } => self.fence_orders.push((node, silence)),
                 Effect::Watch { input, .. } => {
                     if let Some(at) = self.arrival(&input) {
                         let sighting = Sighting::Arrived { at };
@@ -276,6 +281,13 @@ impl World {
 
     pub fn stalls(&self) -> Vec<Time> {
         self.noted(|note| if let Note::CycleStalled { cycle, .. } = note { Some(cycle.time) } else { None })
+    }
+
+    pub fn news_of(&self, name: &str) -> Vec<NodeNews> {
+        self.noted(|note| match note {
+            Note::Node { node, news } if **node == *name => Some(news.clone()),
+            _ => None,
+        })
     }
 
     pub fn noted<T>(&self, pick: impl Fn(&Note) -> Option<T>) -> Vec<T> {

@@ -64,6 +64,13 @@ impl World {
         std::mem::take(&mut self.store.to_forget).into_iter().for_each(|attempt| self.forget(attempt));
     }
 
+    /// Keeps a long scenario quick. Call it when nothing runs.
+    pub fn drop_history(&mut self) {
+        self.runs.clear();
+        self.notes.clear();
+        self.store.written.clear();
+    }
+
     pub fn kill_scheduler(&mut self) {
         self.is_up = false;
         self.store.to_forget.clear();
@@ -74,6 +81,16 @@ impl World {
         self.kill_scheduler();
         self.store.written = self.store.synced.clone();
         self.store.lost_writes = true;
+    }
+
+    pub fn back_up(&self) -> Store {
+        let records = &self.store.synced;
+        Store { written: records.clone(), synced: records.clone(), lost_writes: true, ..Store::default() }
+    }
+
+    pub fn restore(&mut self, backup: Store) {
+        self.store = backup;
+        self.restart();
     }
 
     /// Starts a new engine on the store, and lets every node that is not cut off report.

@@ -1,8 +1,11 @@
-//! An agent's messages in the engine's words.
+//! The scheduler's side of the agent protocol, as far as it needs no IO. The fault simulator drives it too.
 
-use isotach_engine::{AttemptId, Held, NodeSpec, Outcome, Report};
+mod passes;
+
+use isotach_engine::{AttemptId, Event, Held, Launch, NodeSpec, Outcome, Report};
 use isotach_proto::agent::{self, Cause, Hello, from_agent::Message};
-use isotach_workflow::{Amount, Time};
+use isotach_workflow::{Amount, Span, Time};
+pub use passes::Passes;
 
 pub fn wire_id(id: AttemptId) -> agent::AttemptId {
     agent::AttemptId { incarnation: id.incarnation, serial: id.serial }
@@ -12,10 +15,27 @@ fn engine_id(id: agent::AttemptId) -> AttemptId {
     AttemptId { incarnation: id.incarnation, serial: id.serial }
 }
 
-pub fn node(hello: &Hello) -> NodeSpec {
+pub fn millis(span: Span) -> u64 {
+    span.millis().max(0) as u64
+}
+
+/// Adds what the engine has decided to the `program` that is to run.
+pub fn launch(launch: &Launch, program: agent::Launch) -> agent::Launch {
+    let encode = |ticket| serde_json::to_vec(ticket).expect("a record is plain data");
+    agent::Launch {
+        id: Some(wire_id(launch.attempt)),
+        ticket: launch.ticket.as_ref().map(encode).unwrap_or_default(),
+        time_limit_ms: launch.time_limit.map_or(0, |limit| millis(limit).max(1)),
+        grace_ms: millis(launch.grace),
+        ..program
+    }
+}
+
+pub fn joining(now: Time, hello: Hello) -> Event {
     let memory_mib = hello.memory_mib.try_into().unwrap_or(u32::MAX);
     let capacity = Amount { cores: hello.cores, memory_mib, gpus: hello.gpus };
-    NodeSpec { name: hello.node.as_str().into(), pool: hello.pool.as_str().into(), capacity }
+    let node = NodeSpec { name: hello.node.into(), pool: hello.pool.into(), capacity };
+    Event::NodeJoined { node, holds: hello.attempts.into_iter().filter_map(|own| held(now, own)).collect() }
 }
 
 /// `None` for a message that says nothing of an attempt.
@@ -31,7 +51,7 @@ pub fn report(now: Time, message: Message) -> Option<(AttemptId, Report)> {
     Some((engine_id(id?), report))
 }
 
-pub fn held(now: Time, held: agent::Held) -> Option<Held> {
+fn held(now: Time, held: agent::Held) -> Option<Held> {
     let started = held.started_ms.map(|at| Report::Started { at: time(now, at) });
     let events = held.events.into_iter().map(|name| Report::Event { name: name.into() });
     let meters = held.meters.into_iter().map(|(name, value)| Report::Meter { name: name.into(), value });

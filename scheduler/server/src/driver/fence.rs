@@ -1,0 +1,41 @@
+//! Running the site's fence command.
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use isotach_engine::{Event, NodeId};
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::process::Command;
+
+use super::{Driver, Message};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+impl Driver {
+    pub(super) fn fence(&self, node: NodeId, name: Arc<str>, silence: u64) {
+        let (script, inbox) = (self.fence_command.clone(), self.inbox.clone());
+        tokio::spawn(async move {
+            let result = run(script, &name).await.map_err(|error| format!("{error:#}"));
+            let _ = inbox.send(Message::Event(Event::FenceEnded { node, silence, result }));
+        });
+    }
+}
+
+/// An agent chooses its own name, so that goes in the environment and never into the script.
+async fn run(script: Option<String>, node: &str) -> Result<()> {
+    let mut command = Command::new("sh");
+    command.arg("-c").arg(script.context("none is set")?).env("ISOTACH_NODE", node);
+    command.stdin(Stdio::null()).stdout(std::io::stderr()).process_group(0);
+    let mut child = command.spawn().context("cannot start sh")?;
+    let Ok(status) = tokio::time::timeout(PATIENCE, child.wait()).await else {
+        if let Some(group) = child.id().and_then(|id| Pid::from_raw(id as i32)) {
+            kill_process_group(group, Signal::KILL)?;
+        }
+        bail!("it was killed after {} s", PATIENCE.as_secs());
+    };
+    let status = status?;
+    ensure!(status.success(), "it ended with {status}");
+    Ok(())
+}
