@@ -134,7 +134,7 @@ impl Centre {
             sleep(Duration::from_secs(4)).await;
             let present = api.jobs(JobsRequest::default()).await?.jobs;
             if let Some(job) = jobs.iter().find(|job| present.iter().all(|other| other.name != job.name)) {
-                api.submit_job("research".into(), job.clone()).await?;
+                api.submit_job(job.clone()).await?;
             }
         }
     }
