@@ -13,6 +13,7 @@ mod pattern;
 mod problem;
 mod resources;
 mod schedule;
+mod sources;
 mod spelling;
 mod time;
 mod wait;
@@ -27,12 +28,13 @@ pub mod source {
 
 pub use folder::{Folder, check_neighbours, load_folder, load_neighbours};
 pub use graph::{
-    Fact, Gate, GateIx, Graph, Input, InputFile, InputIx, InputSignal, InputTemplate, InputTemplateIx, Limit,
+    Fact, Fallback, Gate, GateIx, Graph, Input, InputFile, InputIx, InputSignal, InputTemplate, InputTemplateIx, Limit,
     LimitIx, Meter, Outside, OutsideIx, Script, Selection, Signal, Step, Task, TaskIx, Template, TemplateIx,
 };
 pub use problem::{Problem, Problems, Severity};
 pub use resources::{Amount, Request};
 pub use schedule::Schedule;
+pub use sources::Sources;
 pub use spelling::{ValueError, counted, parse_memory_mib};
 pub use time::{Span, Time};
 pub use wait::Wait;

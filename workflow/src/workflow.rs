@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 use serde::Serialize;
 
 use crate::hours::Hours;
-use crate::{Graph, Problems, Schedule, Span, Time, load};
+use crate::sources::Files;
+use crate::{Graph, Problems, Schedule, Sources, Span, Time, load};
 
 #[derive(Debug)]
 pub struct Workflow {
@@ -24,6 +25,7 @@ pub struct Workflow {
     pub max_active: Option<u32>,
     /// The files that it includes, directly or not.
     pub includes: Vec<PathBuf>,
+    pub sources: Sources,
     pub(crate) shapes: Vec<Shape>,
     pub(crate) reach: Vec<(Arc<str>, Span)>,
 }
@@ -72,7 +74,12 @@ impl Workflow {
 
     /// Loads `text` as if it were the file at `path`, which need not exist.
     pub fn parse(path: &Path, text: &str) -> Result<Loaded, Problems> {
-        load::text(path, text.to_owned()).0
+        load::text(path, text.to_owned(), Files::on_disk()).0
+    }
+
+    /// Loads it as it was when `sources` were taken, reading no file.
+    pub fn from_sources(sources: &Sources) -> Result<Loaded, Problems> {
+        load::text(Path::new(&sources.path), sources.main_text(), Files::kept(sources)).0
     }
 
     /// A cycle at an hour that the schedule lacks has the shape of the latest hour before it.

@@ -1,5 +1,6 @@
 //! One cycle's tasks and inputs, and the circuit of conditions between them.
 
+mod amend;
 mod describe;
 mod links;
 mod script;
@@ -25,7 +26,7 @@ use crate::{Request, Span, Wait};
 /// 2,000 edges and not a million.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
-    /// Only those present in this shape, with `by_hour` and groups applied.
+    /// Only those present in this shape, with `by_hour` and groups applied. Those of fallbacks come last.
     pub templates: Vec<Template>,
     /// A template's instances lie together, in the order of `each`.
     pub tasks: Vec<Task>,
@@ -93,6 +94,15 @@ pub struct Task {
     pub needs: Option<GateIx>,
     pub skip_if: Option<GateIx>,
     pub deadline: Option<Span>,
+    /// What its fallback needs, if it has one.
+    pub(crate) fallback_needs: Option<GateIx>,
+}
+
+/// The cheaper way to a task's product.
+#[derive(Clone, Copy, Debug)]
+pub struct Fallback {
+    pub template: TemplateIx,
+    pub needs: Option<GateIx>,
 }
 
 /// What the instances of one entry under `tasks` have in common.
@@ -114,6 +124,10 @@ pub struct Template {
     pub meters: Vec<Meter>,
     /// Every limit that one of its tasks takes a place in.
     pub limits: Vec<LimitIx>,
+    pub fallback: Option<TemplateIx>,
+    /// A fallback has its task's name, events and meters, though these may end sooner. Its `tasks` is
+    /// empty, and begins where its task's does.
+    pub is_fallback: bool,
     pub(crate) command: Command,
     pub(crate) context: Arc<Context>,
 }
@@ -242,6 +256,26 @@ impl Graph {
     #[inline]
     pub fn input_template(&self, input: InputIx) -> &InputTemplate {
         &self[self[input].template]
+    }
+
+    /// `None` if the task has none, or runs as it already.
+    #[inline]
+    pub fn fallback(&self, task: TaskIx) -> Option<Fallback> {
+        Some(Fallback { template: self.template(task).fallback?, needs: self[task].fallback_needs })
+    }
+
+    /// The tasks that declare a fallback, taken or not.
+    pub fn tasks_with_fallbacks(&self) -> impl Iterator<Item = TaskIx> {
+        let fallbacks = self.templates.iter().rev().take_while(|template| template.is_fallback);
+        fallbacks.flat_map(|fallback| self.family(fallback).tasks.clone().map(TaskIx))
+    }
+
+    /// The template that lists the tasks of this one: itself, unless it is a fallback.
+    pub(crate) fn family<'g>(&'g self, template: &'g Template) -> &'g Template {
+        match template.is_fallback.then(|| self.target(&template.name)) {
+            Some(Some(Target::Task(full))) => &self[full],
+            _ => template,
+        }
     }
 
     pub fn is_cold_start(&self) -> bool {

@@ -161,6 +161,9 @@ impl Graph {
         if self.cold_start {
             set("ISOTACH_COLD_START", "1".into());
         }
+        if template.is_fallback {
+            set("ISOTACH_FALLBACK", "1".into());
+        }
         for input in self.inputs_told(task, filling) {
             let name = self.input_template(input).name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
             let path = self.input_file(workflow, input, cycle).path;

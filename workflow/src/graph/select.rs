@@ -164,7 +164,7 @@ impl Graph {
         let mut instances = std::collections::BTreeMap::<u32, Vec<Fact>>::new();
         for &fact in facts {
             if let Fact::Task(task, _) = fact {
-                let tasks = &self.template(task).tasks;
+                let tasks = &self.family(self.template(task)).tasks;
                 let per_instance = tasks.len() as u32 / self.groups[group as usize].instances;
                 instances.entry((task.0 - tasks.start) / per_instance).or_default().push(fact);
             }

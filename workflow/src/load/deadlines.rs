@@ -24,7 +24,15 @@ struct Earliest<'g> {
 
 pub(super) fn check(graph: &Graph, clauses: &[Clauses], naming: &str, problems: &mut Problems) {
     let has_loops = graph.order.len() < graph.tasks.len() + graph.gates.len();
-    if has_loops || graph.tasks.iter().all(|task| task.deadline.is_none()) {
+    if has_loops {
+        return;
+    }
+    if graph.tasks.iter().all(|task| task.deadline.is_none()) {
+        if let Some(fallback) = clauses.iter().find_map(|clauses| clauses.fallback) {
+            let problem = fallback.error(format!("no deadline here calls for this fallback{naming}"));
+            let help = "give a `deadline` to the task or to what needs it, unless another workflow has one";
+            problems.push(problem.hint(help).warning());
+        }
         return;
     }
     let earliest = Earliest::new(graph);

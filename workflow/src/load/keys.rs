@@ -16,8 +16,8 @@ const MEMBERS: &[&str] = &["tasks", "include"];
 const DECLARATIONS: &[&str] = &["inputs", "limits"];
 const DEFAULTS: &[&str] =
     &["setup", "shell", "env", "workdir", "resources", "time_limit", "grace", "retries", "backoff"];
-const WORK: &[&str] =
-    &["run", "needs", "runtime", "each", "deadline", "meters", "events", "skip_if", "limit", "expiry"];
+const METHOD: &[&str] = &["run", "needs", "runtime", "meters"];
+const WORK: &[&str] = &["each", "deadline", "events", "skip_if", "limit", "expiry", "fallback"];
 const PRESENCE: &[&str] = &["hours", "only", "by_hour"];
 const ARRIVAL: &[&str] = &["file", "expected", "cutoff", "on_cutoff", "marker", "messages", "settle", "each"];
 
@@ -25,12 +25,13 @@ pub(super) const WORKFLOW: Keys =
     Keys { what: "a workflow", known: &[HEADER, MEMBERS, DECLARATIONS, DEFAULTS] };
 pub(super) const INCLUDED: Keys =
     Keys { what: "an included file", known: &[MEMBERS, DECLARATIONS, DEFAULTS] };
-pub(super) const TASK: Keys = Keys { what: "a task or group", known: &[WORK, DEFAULTS, PRESENCE, MEMBERS] };
-pub(super) const TASK_BY_HOUR: Keys = Keys { what: "a task's `by_hour`", known: &[WORK, DEFAULTS] };
+pub(super) const TASK: Keys = Keys { what: "a task or group", known: &[METHOD, WORK, DEFAULTS, PRESENCE, MEMBERS] };
+pub(super) const TASK_BY_HOUR: Keys = Keys { what: "a task's `by_hour`", known: &[METHOD, WORK, DEFAULTS] };
+pub(super) const FALLBACK: Keys = Keys { what: "a fallback", known: &[METHOD, DEFAULTS] };
 pub(super) const INPUT: Keys = Keys { what: "an input", known: &[ARRIVAL, PRESENCE] };
 pub(super) const INPUT_BY_HOUR: Keys = Keys { what: "an input's `by_hour`", known: &[ARRIVAL] };
 
-const NOT_YET: [(&str, &str); 3] = [("url", INPUT.what), ("poll", INPUT.what), ("fallback", TASK.what)];
+const NOT_YET: [(&str, &str); 2] = [("url", INPUT.what), ("poll", INPUT.what)];
 
 /// What other tools call our keys.
 const HABITS: [(&str, &str); 12] = [

@@ -1,5 +1,6 @@
 //! The tasks and inputs of the cycles at one hour, expanded but not yet joined by their needs.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -7,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::outline::{Entry, Kind, Outline};
 use super::settings::{LONGEST_ARGUMENT, Settings, pairs_at};
 use super::spread::{Offsets, Spread};
-use super::{MOST_TASKS, values};
+use super::{MOST_TASKS, fallback, values};
 use crate::each::Params;
 use crate::graph::{Command, FileRule, Group, Target};
 use crate::problem::{Problem, choices};
@@ -32,6 +33,7 @@ pub(super) struct Clauses<'d> {
     pub needs: Option<Node<'d>>,
     pub skip_if: Option<Node<'d>>,
     pub deadline: Option<Node<'d>>,
+    pub fallback: Option<Node<'d>>,
     pub is_shaky: bool,
 }
 
@@ -41,6 +43,8 @@ struct Builder<'d, 'b> {
     cold_start: bool,
     layout: Layout<'d>,
     limits: FxHashMap<Arc<str>, LimitIx>,
+    /// With the template of each one's task.
+    fallbacks: Vec<(TemplateIx, Template)>,
     problems: &'b mut Problems,
 }
 
@@ -62,8 +66,9 @@ impl<'d> Layout<'d> {
         };
         let layout = Layout { graph, clauses: vec![Clauses::default(); entries], group_params: Vec::new() };
         let mut builder =
-            Builder { outline, hour, cold_start, layout, limits: FxHashMap::default(), problems };
+            Builder { outline, hour, cold_start, layout, limits: FxHashMap::default(), fallbacks: Vec::new(), problems };
         let built = builder.group(0, &Settings::default());
+        builder.add_fallbacks();
         builder.problems.take(built).map(|_| builder.layout)
     }
 }
@@ -110,6 +115,10 @@ impl<'d> Builder<'d, '_> {
                 // The workflow's own is the whole cycle's.
                 "expiry" if index == 0 => {}
                 "skip_if" => clauses.skip_if = Some(value),
+                "fallback" if entry.kind == Kind::Task => clauses.fallback = Some(value),
+                "fallback" if index > 0 => self.problems.push(
+                    key.error("a group cannot have a fallback").hint("give one to each task that has a cheaper way"),
+                ),
                 "limit" => self.join_limits(entry, value, &mut settings.limits),
                 key => settings.apply(key, value, self.problems),
             }
@@ -144,26 +153,35 @@ impl<'d> Builder<'d, '_> {
         let deadlines = self.offsets(settings.deadline, params, settings.innermost, settings.is_shaky);
         let graph = &mut self.layout.graph;
         let (template, first) = (TemplateIx(graph.templates.len() as u32), graph.tasks.len() as u32);
-        let task = |instance| Task { template, needs: None, skip_if: None, deadline: deadlines.of(instance) };
+        let task = |instance| Task {
+            template,
+            needs: None,
+            skip_if: None,
+            deadline: deadlines.of(instance),
+            fallback_needs: None,
+        };
         graph.tasks.extend((0..params.count()).map(task));
         graph.targets[index] = Target::Task(template);
-        graph.templates.push(Template {
-            name: entry.name.clone(),
-            tasks: first..graph.tasks.len() as u32,
-            request: settings.request,
-            grace: settings.grace(),
-            pool: settings.pool,
-            runtime: settings.runtime,
-            time_limit: settings.time_limit,
-            expiry: settings.expiry,
-            retries: settings.retries,
-            events: settings.events,
-            meters: settings.meters,
-            limits: settings.limits,
-            command: settings.command.unwrap_or_default(),
-            context: settings.context,
-        });
+        let varies = entry.body.get("by_hour").is_some();
+        let written = self.layout.clauses[index].fallback;
+        if let Some(own) = written.and_then(|node| fallback::settings(node, &settings, varies, self.problems)) {
+            if !own.is_shaky {
+                check_task(entry, &own, self.problems);
+            }
+            self.fallbacks.push((template, Template { is_fallback: true, ..template_of(entry, own, first..first) }));
+        }
+        let graph = &mut self.layout.graph;
+        graph.templates.push(template_of(entry, settings, first..graph.tasks.len() as u32));
         Ok(())
+    }
+
+    /// They go last, so that a group's templates lie together.
+    fn add_fallbacks(&mut self) {
+        let templates = &mut self.layout.graph.templates;
+        for (task, fallback) in self.fallbacks.drain(..) {
+            templates[task.index()].fallback = Some(TemplateIx(templates.len() as u32));
+            templates.push(fallback);
+        }
     }
 
     fn input(&mut self, index: usize) -> Result<(), Problem> {
@@ -255,6 +273,27 @@ impl<'d> Builder<'d, '_> {
                 .error(format!("with this a cycle passes the limit of {MOST_TASKS} tasks and inputs")));
         }
         Ok(())
+    }
+}
+
+fn template_of(entry: &Entry, settings: Settings, tasks: Range<u32>) -> Template {
+    Template {
+        name: entry.name.clone(),
+        tasks,
+        request: settings.request,
+        grace: settings.grace(),
+        pool: settings.pool,
+        runtime: settings.runtime,
+        time_limit: settings.time_limit,
+        expiry: settings.expiry,
+        retries: settings.retries,
+        events: settings.events,
+        meters: settings.meters,
+        limits: settings.limits,
+        fallback: None,
+        is_fallback: false,
+        command: settings.command.unwrap_or_default(),
+        context: settings.context,
     }
 }
 

@@ -8,6 +8,7 @@
 mod bind;
 mod circuit;
 mod deadlines;
+mod fallback;
 mod header;
 mod keys;
 mod layout;
@@ -24,6 +25,7 @@ use std::path::{Path, PathBuf};
 use self::header::Header;
 use self::outline::{Outline, Shelf};
 use crate::problem::Place;
+use crate::sources::Files;
 use crate::yaml::{Document, read_text};
 use crate::{Loaded, Problems, Workflow};
 
@@ -35,14 +37,14 @@ pub(crate) type Outcome = (Result<Loaded, Problems>, Vec<PathBuf>);
 
 pub(crate) fn file(path: &Path) -> Outcome {
     match read_text(path) {
-        Ok(content) => text(path, content),
+        Ok(content) => text(path, content, Files::on_disk()),
         Err(problem) => (Err(problem.into()), Vec::new()),
     }
 }
 
-pub(crate) fn text(path: &Path, text: String) -> Outcome {
+pub(crate) fn text(path: &Path, text: String, files: Files) -> Outcome {
     let (mut problems, mut includes) = (Problems::default(), Vec::new());
-    let workflow = workflow(path, text, &mut includes, &mut problems);
+    let workflow = workflow(path, text, files, &mut includes, &mut problems);
     problems.sort();
     match workflow {
         Some(workflow) if !problems.has_errors() => (Ok(Loaded { workflow, warnings: problems }), includes),
@@ -53,19 +55,23 @@ pub(crate) fn text(path: &Path, text: String) -> Outcome {
 fn workflow(
     path: &Path,
     text: String,
+    mut files: Files,
     includes: &mut Vec<PathBuf>,
     problems: &mut Problems,
 ) -> Option<Workflow> {
+    let main_text = text.clone();
     let document = Document::parse(path, text, problems)?;
     let root = problems.take(document.root().mapping("name: global"))?;
     let header = Header::read(root, problems);
     let shelf = Shelf::default();
-    let outline = Outline::read(root, &shelf, includes, problems)?;
+    let outline = Outline::read(root, &shelf, &mut files, includes, problems)?;
     let (shapes, reach) = shapes::build(&header, &outline, problems)?;
     let dir = problems.take(folder_of(path).map_err(|error| Place::file(path).error(error.to_string())))?;
+    let path = dir.join(path.file_name().unwrap_or_default());
     Some(Workflow {
+        sources: files.into_sources(&path, main_text),
         name: header.name,
-        path: dir.join(path.file_name().unwrap_or_default()),
+        path,
         dir,
         priority: header.priority,
         cycles: header.cycles,

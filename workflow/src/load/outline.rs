@@ -11,7 +11,8 @@ use super::{MOST_TASKS, values};
 use crate::Problems;
 use crate::hours::Hours;
 use crate::problem::{Problem, nearest};
-use crate::yaml::{Document, Node, read_text};
+use crate::sources::Files;
+use crate::yaml::{Document, Node};
 
 const DEEPEST_GROUP: usize = 32;
 const MOST_INCLUDES: usize = 5_000;
@@ -68,10 +69,11 @@ pub(super) struct Outline<'d> {
     pub has_gaps: bool,
 }
 
-struct Reader<'d, 'r> {
+struct Reader<'d, 'r, 'f> {
     outline: Outline<'d>,
     names: FxHashMap<Arc<str>, u32>,
     shelf: &'d Shelf,
+    files: &'r mut Files<'f>,
     /// The files being read, the main one first.
     open_files: Vec<PathBuf>,
     seen_files: FxHashSet<PathBuf>,
@@ -85,6 +87,7 @@ impl<'d> Outline<'d> {
     pub fn read(
         root: Node<'d>,
         shelf: &'d Shelf,
+        files: &mut Files,
         includes: &mut Vec<PathBuf>,
         problems: &mut Problems,
     ) -> Option<Self> {
@@ -92,6 +95,7 @@ impl<'d> Outline<'d> {
             outline: Outline::default(),
             names: FxHashMap::default(),
             shelf,
+            files,
             open_files: root.file().canonicalize().into_iter().collect(),
             seen_files: FxHashSet::default(),
             repeated: 0,
@@ -145,7 +149,7 @@ fn last_part(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
 }
 
-impl<'d> Reader<'d, '_> {
+impl<'d> Reader<'d, '_, '_> {
     /// Reads what a workflow, a group or an included file holds.
     fn members(&mut self, body: Node<'d>, group: u32, depth: usize) {
         let is_file = body.is_root();
@@ -282,7 +286,7 @@ impl<'d> Reader<'d, '_> {
                 .take(Err(node.error(format!("{} includes itself through this", path.display()))));
         }
         let is_repeat = !self.seen_files.insert(file.clone());
-        let text = read_text(&path).map_err(|problem| match problem.line_and_column() {
+        let text = self.files.read(&path, node.file(), node.key()).map_err(|problem| match problem.line_and_column() {
             Some(_) => problem,
             None => node.error(problem.message()).hint("the path is relative to the file that names it"),
         });

@@ -139,8 +139,10 @@ impl<'d> Shapes<'d, '_> {
     /// The offsets with which a class needs tasks and inputs that only some hours have.
     fn offsets(&self, class: &Class) -> Vec<(Span, bool)> {
         let clauses = &class.cold.as_ref().unwrap_or(&class.ordinary).clauses;
-        let nodes = clauses.iter().flat_map(|clauses| clauses.needs.into_iter().chain(clauses.skip_if));
-        let texts = nodes.flat_map(|node| node.items()).filter_map(|item| item.as_text());
+        let nodes = clauses.iter().flat_map(|clauses| {
+            [clauses.needs, clauses.skip_if, clauses.fallback.and_then(|fallback| fallback.get("needs"))]
+        });
+        let texts = nodes.flatten().flat_map(|node| node.items()).filter_map(|item| item.as_text());
         let mut offsets = FxHashSet::default();
         for condition in
             texts.filter(|text| text.contains('[')).filter_map(|text| Condition::parse(text).ok())

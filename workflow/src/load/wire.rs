@@ -40,8 +40,8 @@ pub(super) struct Wiring<'d, 'w> {
 /// The gates of one shape, ready to be put into its layout.
 pub(super) struct Wired {
     circuit: Circuit,
-    /// Each task's `needs` and `skip_if`.
-    conditions: Vec<[Option<GateIx>; 2]>,
+    /// Each task's `needs` and `skip_if`, and its fallback's `needs`.
+    conditions: Vec<[Option<GateIx>; 3]>,
     pub reach: FxHashMap<Arc<str>, Span>,
     pub looks_back: bool,
 }
@@ -140,7 +140,7 @@ impl Wired {
 
     pub fn into_graph(self, mut graph: Graph, cold_start: bool) -> Graph {
         for (task, conditions) in graph.tasks.iter_mut().zip(self.conditions) {
-            [task.needs, task.skip_if] = conditions;
+            [task.needs, task.skip_if, task.fallback_needs] = conditions;
         }
         let Circuit { mut gates, outside, subjects, .. } = { self.circuit };
         gates.shrink_to_fit();
@@ -169,40 +169,60 @@ impl<'d, 'w> Wiring<'d, 'w> {
         entry: usize,
         template: &'w Template,
         groups: &mut [Conditions<'d, 'w>],
-        out: &mut Vec<[Option<GateIx>; 2]>,
+        out: &mut Vec<[Option<GateIx>; 3]>,
     ) {
         let mut own = self.conditions(entry, template.params());
+        let written = self.layout.clauses[entry].fallback.and_then(|fallback| fallback.get("needs"));
+        let mut fallback = written.map(|needs| self.conditions_at(entry, template.params(), [Some(needs), None]));
         let count = template.tasks.len() as u32;
         let size: usize =
-            groups.iter().chain([&own]).flat_map(|c| c.trees.iter().flatten()).map(Tree::size).sum();
+            groups.iter().chain([&own]).chain(&fallback).flat_map(|c| c.trees.iter().flatten()).map(Tree::size).sum();
         self.spend(size * count as usize, || self.shapes.outline.entries[entry].key.place());
         for instance in 0..count {
             if self.is_spent() {
                 return;
             }
             let task = Some(TaskIx(template.tasks.start + instance));
-            let [needs, skip_if] = [0, 1].map(|which| {
+            let mut verdicts = |wiring: &mut Self, own: &mut Conditions<'d, 'w>, which: usize| {
                 let mut verdicts = SmallVec::<[Verdict; 4]>::new();
-                for Conditions { params, trees, .. } in groups.iter_mut().chain([&mut own]) {
+                for Conditions { params, trees, .. } in groups.iter_mut().chain([own]) {
                     if let Some(tree) = &mut trees[which] {
-                        verdicts.push(self.evaluate(tree, params, instance / (count / params.count()), task));
+                        verdicts.push(wiring.evaluate(tree, params, instance / (count / params.count()), task));
                     }
                 }
                 verdicts
-            });
-            let needs = match self.circuit.all(&needs) {
-                Verdict::Gate(gate) => Some(gate),
-                Verdict::Removed => None,
-                Verdict::Never => Some(self.circuit.never()),
+            };
+            let [needs, skip_if] = [0, 1].map(|which| verdicts(self, &mut own, which));
+            let needs = self.all_of(&needs);
+            let fallback_needs = match &mut fallback {
+                Some(fallback) => {
+                    let needs = verdicts(self, fallback, 0);
+                    self.all_of(&needs)
+                }
+                None => template.fallback.and(needs),
             };
             out.push([
                 needs,
                 if let Verdict::Gate(gate) = self.circuit.any(&skip_if) { Some(gate) } else { None },
+                fallback_needs,
             ]);
         }
     }
 
+    fn all_of(&mut self, needs: &[Verdict]) -> Option<GateIx> {
+        match self.circuit.all(needs) {
+            Verdict::Gate(gate) => Some(gate),
+            Verdict::Removed => None,
+            Verdict::Never => Some(self.circuit.never()),
+        }
+    }
+
     fn conditions(&mut self, index: usize, params: &'w Params) -> Conditions<'d, 'w> {
+        let clauses = &self.layout.clauses[index];
+        self.conditions_at(index, params, [clauses.needs, clauses.skip_if])
+    }
+
+    fn conditions_at(&mut self, index: usize, params: &'w Params, written: [Option<Node<'d>>; 2]) -> Conditions<'d, 'w> {
         let (entry, clauses) = (&self.shapes.outline.entries[index], &self.layout.clauses[index]);
         let owner = Owner { name: &entry.name, params, entry: index, is_shaky: clauses.is_shaky };
         let mut read = |node: Node<'d>| match node.items().len() {
@@ -212,7 +232,7 @@ impl<'d, 'w> Wiring<'d, 'w> {
         Conditions {
             entry: index as u32,
             params,
-            trees: [clauses.needs.and_then(&mut read), clauses.skip_if.and_then(read)],
+            trees: written.map(|node| node.and_then(&mut read)),
         }
     }
 

@@ -104,7 +104,14 @@ fn wrong_settings_say_why() {
         ("workdir: '{step}'", "no parameter `step`"),
         ("nodes: 4", "resources: {nodes"),
         ("limit: tape", "no limit called"),
-        ("fallback: {run: y}", "not supported yet"),
+        ("fallback: {run: y}", "its own `runtime`"),
+        ("fallback: {runtime: 1m}", "its own `run`"),
+        ("fallback: ./short", "fallback: {run"),
+        ("fallback: {run: y, runtime: 1m, deadline: 1h}", "not a key of a fallback"),
+        ("fallback: {run: y, runtime: 1m, needs: nothing}", "no task, group or input"),
+        ("fallback: {run: y, runtime: 1m, needs: t}", "form a loop"),
+        ("meters: {step: 6}, fallback: {run: y, runtime: 1m, meters: {step: 9}}", "ends at 6"),
+        ("meters: {step: 6}, fallback: {run: y, runtime: 1m, meters: {steps: 3}}", "no meter `steps`"),
         ("setup: !include x", "as a tag"),
     ] {
         assert_error(&with_tasks(&[&format!("t: {keys}")]), &[words]);
