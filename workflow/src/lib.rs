@@ -28,8 +28,9 @@ pub mod source {
 
 pub use folder::{Folder, check_neighbours, load_folder, load_neighbours};
 pub use graph::{
-    Fact, Fallback, Gate, GateIx, Graph, Input, InputFile, InputIx, InputSignal, InputTemplate, InputTemplateIx, Limit,
-    LimitIx, Meter, Outside, OutsideIx, Script, Selection, Signal, Step, Task, TaskIx, Template, TemplateIx,
+    Fact, Fallback, Gate, GateIx, Graph, Input, InputFile, InputIx, InputSignal, InputTemplate,
+    InputTemplateIx, Limit, LimitIx, Meter, Outside, OutsideIx, Script, Selection, Signal, Step, Task,
+    TaskIx, Template, TemplateIx,
 };
 pub use problem::{Problem, Problems, Severity};
 pub use resources::{Amount, Request};

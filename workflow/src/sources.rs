@@ -46,7 +46,9 @@ impl<'k> Files<'k> {
         let key = name.to_string_lossy().into_owned();
         let text = match self.kept {
             None => read_text(path)?,
-            Some(kept) => kept.texts.get(&key).cloned().ok_or_else(|| Place::file(path).error("no copy was kept"))?,
+            Some(kept) => {
+                kept.texts.get(&key).cloned().ok_or_else(|| Place::file(path).error("no copy was kept"))?
+            }
         };
         self.names.insert(path.to_owned(), name);
         self.texts.insert(key, text.clone());

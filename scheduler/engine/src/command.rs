@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use isotach_workflow::{Amount, Request, Span, Time, Workflow};
 
-use crate::{Booking, CycleKey, JobId, JobSpec};
+use crate::{Booking, CycleKey, JobId, JobSpec, Order, Touch};
 
 #[derive(Debug)]
 pub enum Command {
-    /// Makes a workflow known. With `scheduled`, its cycles start by themselves. Cycles that have
-    /// opened keep the definition that they began with.
+    /// Makes a workflow known. With `scheduled`, its cycles start by themselves. Cycles that are
+    /// open take the new definition: what has happened is matched to it by name, and attempts run on.
     Load {
         workflow: Arc<Workflow>,
         scheduled: bool,
@@ -21,6 +21,7 @@ pub enum Command {
         time: Time,
         cold_start: bool,
     },
+    Operate(Box<Order>),
     Submit(JobSpec),
     Cancel(JobId),
     /// Gives a node no new work. What it runs is left to end.
@@ -43,11 +44,12 @@ pub enum Command {
     Halt,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {
     Done,
     Cycle(CycleKey),
     Job(JobId),
+    Touched(Vec<Touch>),
 }
 
 /// Why a command changed nothing.
@@ -72,6 +74,10 @@ pub enum Refusal {
     StillConnected(Arc<str>),
     #[error("this booking and `{other}` together need more nodes than the pool has at {at}")]
     BookingClash { other: Arc<str>, at: Time },
+    #[error("{0}")]
+    NothingNamed(String),
+    #[error("things have moved on since the preview, so nothing was changed: look again")]
+    ChangedSincePreview,
     #[error("{0}")]
     Invalid(String),
 }

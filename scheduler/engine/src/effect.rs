@@ -5,8 +5,8 @@ use std::sync::Arc;
 use isotach_workflow::{Request, Span, Time, Workflow};
 
 use crate::{
-    AttemptId, AttemptRecord, CycleEnd, CycleKey, InputKey, InputRef, JobEnd, JobId, JobSpec, NodeId,
-    NodeSet, Outcome, Record, TaskRef,
+    AttemptId, AttemptRecord, CycleEnd, CycleKey, InputKey, InputRef, JobEnd, JobId, JobSpec, Members,
+    NodeId, NodeSet, Outcome, Record, TaskRef,
 };
 
 /// A driver writes all the `Save`s of one [`decide`](crate::Engine::decide) together, before it acts on
@@ -74,6 +74,8 @@ pub enum Work {
         workflow: Arc<Workflow>,
         /// The cycle's inputs that were cut off.
         missing_inputs: Vec<String>,
+        /// For each `N of` that it needs. The same on every retry.
+        members: Vec<Members>,
     },
     Job {
         id: JobId,
@@ -156,6 +158,14 @@ pub enum Note {
     TaskSkipped {
         task: TaskRef,
     },
+    FallbackTaken {
+        task: TaskRef,
+    },
+    /// The task had failed, and its fallback can no longer be taken. It now counts as failed.
+    FallbackLapsed {
+        task: TaskRef,
+        tolerated: bool,
+    },
     /// `end` is `None` if the job waits again.
     JobEnded {
         job: JobId,
@@ -209,6 +219,8 @@ pub enum Sequel {
     Retry {
         at: Time,
     },
+    /// Its last try has failed, and it waits for the decision on its fallback.
+    AwaitsFallback,
     /// It has failed for good, and the cycle carries on degraded.
     Tolerated,
     /// It has failed for good, and holds the cycle open.

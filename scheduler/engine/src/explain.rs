@@ -16,6 +16,13 @@ pub enum Waiting {
         opens: Time,
     },
     ForNeeds(Vec<Unmet>),
+    /// By an operator.
+    Held,
+    /// It has `failed` or cannot be on time, and its fallback has yet to be taken.
+    ForFallback {
+        decision: Option<Time>,
+        failed: bool,
+    },
     BackOff {
         until: Time,
     },
@@ -87,6 +94,11 @@ impl Snapshot {
         let cycle = self.cycle(key.cycle)?;
         let (run, task) = (cycle.task(key.task), &cycle.graph[key.task]);
         match run.state {
+            TaskState::Waiting if cycle.marks(key.task).held => Some(Waiting::Held),
+            TaskState::Waiting if cycle.stands_by(key.task) => Some(Waiting::ForFallback {
+                decision: self.plan.fallback(key).map(|times| times.decision),
+                failed: cycle.marks(key.task).spent,
+            }),
             TaskState::Waiting if cycle.phase == Phase::Ahead => {
                 Some(Waiting::ForCycle { opens: key.cycle.time })
             }
@@ -234,6 +246,12 @@ impl fmt::Display for Waiting {
             Waiting::ForCycle { opens } => write!(f, "its cycle opens at {opens}"),
             Waiting::ForNeeds(unmet) => {
                 write!(f, "needs {}", unmet.iter().map(Unmet::to_string).collect::<Vec<_>>().join(", "))
+            }
+            Waiting::Held => write!(f, "is held by an operator"),
+            Waiting::ForFallback { decision, failed } => {
+                let why = if *failed { "has failed" } else { "can no longer be on time" };
+                write!(f, "{why}, and waits for its fallback")?;
+                decision.map_or(Ok(()), |at| write!(f, ", which is due to be taken at {}", to_second(at)))
             }
             Waiting::BackOff { until } => write!(f, "is tried again at {}", to_second(*until)),
             Waiting::ForLimit { name, at_once } => write!(f, "`{name}` runs only {at_once} at once"),

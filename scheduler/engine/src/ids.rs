@@ -46,6 +46,8 @@ pub struct TaskKey {
 pub struct InputKey {
     pub cycle: CycleKey,
     pub input: InputIx,
+    /// A reload renumbers inputs, and what was seen of the old ones must not count for the new.
+    pub(crate) edition: u32,
 }
 
 /// A task together with what names it, so that it can be shown after its cycle has left memory.
@@ -88,10 +90,6 @@ impl WorkflowId {
 impl CycleKey {
     pub fn task(self, task: TaskIx) -> TaskKey {
         TaskKey { cycle: self, task }
-    }
-
-    pub fn input(self, input: InputIx) -> InputKey {
-        InputKey { cycle: self, input }
     }
 }
 

@@ -62,10 +62,10 @@ pub(crate) struct Pool {
     pub wake: Option<Time>,
 }
 
-/// A running job.
+/// A running job, or a task at research priority.
 #[derive(Clone, Debug)]
 pub(crate) struct Tenant {
-    pub job: JobId,
+    pub job: Option<JobId>,
     pub nodes: NodeSet,
     pub request: Request,
     pub load: Load,

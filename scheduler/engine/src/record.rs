@@ -6,8 +6,8 @@ use isotach_workflow::{Request, Span, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AttemptId, Booking, CycleEnd, InputState, Job, JobId, NodeSpec, Outcome, Samples, StopReason, Subject,
-    TaskState,
+    AttemptId, Booking, CycleEnd, FallbackChoice, InputState, Job, JobId, Marks, NodeSpec, Outcome, Samples,
+    StopReason, Subject, TaskState,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,6 +47,11 @@ pub struct CycleRecord {
     pub time: Time,
     pub cold_start: bool,
     pub opened_at: Time,
+    /// It has not opened, and is stored for what an operator has decided about it.
+    #[serde(default)]
+    pub ahead: bool,
+    #[serde(default)]
+    pub research: bool,
     pub ended: Option<(Time, CycleEnd)>,
 }
 
@@ -69,6 +74,8 @@ pub struct TaskRecord {
     /// When a meter last rose.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metered: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub marks: Option<Box<Marks>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -115,11 +122,25 @@ pub struct NodeRecord {
     pub lease: Option<Span>,
 }
 
+impl TaskRecord {
+    /// Whether it may be the first record of a fallback, or of the members that a launch is told of.
+    fn is_decision(&self) -> bool {
+        self.marks.as_ref().is_some_and(|marks| match self.state {
+            TaskState::Waiting | TaskState::Ready => marks.fallback == FallbackChoice::Taken,
+            TaskState::Running => {
+                !marks.members.is_empty() && self.events.is_empty() && self.meters.is_empty()
+            }
+            _ => false,
+        })
+    }
+}
+
 impl Record {
     /// Whether losing this write could make the engine decide otherwise, or overlook a node that runs work.
     pub fn must_sync(&self) -> bool {
         match self {
             Record::Input(input) => matches!(input.state, InputState::CutOff { .. }),
+            Record::Task(task) => task.is_decision(),
             Record::Node(_) => true,
             _ => false,
         }

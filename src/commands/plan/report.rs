@@ -36,6 +36,8 @@ struct Entry {
     deadline: Option<String>,
     nodes: u32,
     critical: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fallback_latest_start: Option<String>,
     /// Why it has no start.
     #[serde(skip_serializing_if = "Option::is_none")]
     unplaced: Option<&'static str>,
@@ -92,6 +94,11 @@ impl Planned {
         rows
     }
 
+    fn fallback_by(&self, task: TaskIx) -> Option<Time> {
+        let fallbacks = &self.sketch.fallbacks;
+        Some(fallbacks[fallbacks.binary_search_by_key(&task, |it| it.0).ok()?].1)
+    }
+
     fn name(&self, task: TaskIx) -> String {
         self.sketch.graph.task_name(task)
     }
@@ -108,6 +115,7 @@ impl Planned {
             nodes: row.request.nodes,
             critical: row.critical,
             unplaced: row.unplaced,
+            fallback_latest_start: text(self.fallback_by(row.task)),
         };
         Document {
             workflow: &self.workflow.name,
@@ -211,6 +219,8 @@ impl Planned {
         let offset = |time: Option<Time>| time.map(|time| clock(time - self.cycle)).unwrap_or_default();
         let late =
             row.spare().filter(|&spare| spare < Span::ZERO).map(|spare| format!("late by {}", whole(-spare)));
+        let fallback =
+            self.fallback_by(row.task).map(|by| format!("its fallback can start until {}", offset(Some(by))));
         vec![
             format!("{} {}", if row.critical { '*' } else { ' ' }, self.name(row.task)),
             row.request.to_string(),
@@ -218,7 +228,11 @@ impl Planned {
             offset(row.slot.map(|slot| slot.end)),
             offset(row.deadline),
             row.slack().map(clock).unwrap_or_default(),
-            late.or(row.unplaced.map(String::from)).unwrap_or_default(),
+            late.or(row.unplaced.map(String::from))
+                .into_iter()
+                .chain(fallback)
+                .collect::<Vec<_>>()
+                .join("; "),
         ]
     }
 

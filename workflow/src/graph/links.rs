@@ -156,7 +156,7 @@ impl Graph {
 
 impl super::Task {
     /// Its `needs`, its `skip_if` and its fallback's `needs`; a gate that is several of them comes once.
-    pub(crate) fn conditions(&self) -> impl DoubleEndedIterator<Item = GateIx> + Clone + use<> {
+    pub fn conditions(&self) -> impl DoubleEndedIterator<Item = GateIx> + Clone + use<> {
         let skip_if = self.skip_if.filter(|_| self.skip_if != self.needs);
         let fallback = self.fallback_needs.filter(|&gate| ![self.needs, skip_if].contains(&Some(gate)));
         self.needs.into_iter().chain(skip_if).chain(fallback)

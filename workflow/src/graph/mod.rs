@@ -3,6 +3,7 @@
 mod amend;
 mod describe;
 mod links;
+mod members;
 mod script;
 mod select;
 
@@ -44,6 +45,8 @@ pub struct Graph {
     pub(crate) targets: Vec<Target>,
     /// For a gate over the instances of one need, what the need calls them.
     pub(crate) subjects: FxHashMap<GateIx, Arc<str>>,
+    /// For a gate made by `N of`, the name of the task, group or input that it counts.
+    pub(crate) counted: FxHashMap<GateIx, Arc<str>>,
     pub(crate) links: Links,
 }
 

@@ -292,6 +292,9 @@ impl<'d, 'w> Wiring<'d, 'w> {
         let gate = self.circuit.at_least(count, of);
         let subject = &bound.node.key()[bound.need.subject_at..bound.need.bytes.end];
         self.circuit.subjects.entry(gate).or_insert_with(|| subject.into());
+        if bound.need.quorum.is_some() {
+            self.circuit.counted.insert(gate, name.into());
+        }
         Ok(gate)
     }
 

@@ -26,6 +26,7 @@ pub(super) struct Circuit {
     pub gates: Vec<Gate>,
     pub outside: Vec<Outside>,
     pub subjects: FxHashMap<GateIx, Arc<str>>,
+    pub counted: FxHashMap<GateIx, Arc<str>>,
     /// By task. Most facts are successes, and a table spares them the hashing.
     successes: Vec<Option<GateIx>>,
     known: FxHashMap<Gate, GateIx>,

@@ -27,14 +27,18 @@ pub(super) fn settings<'d>(
         }
     }
     for key in ["run", "runtime"].into_iter().filter(|key| is_spelt_right && body.get(key).is_none()) {
-        problems.push(body.error(format!("a fallback needs its own `{key}`")).help(format!("write it like `{EXAMPLE}`")));
+        problems.push(
+            body.error(format!("a fallback needs its own `{key}`"))
+                .help(format!("write it like `{EXAMPLE}`")),
+        );
     }
     if let (Some(node), Some(own), Some(full)) = (body.get("runtime"), settings.runtime, task.runtime)
         && own > full
         && !varies
     {
         let problem = node.error(format!("this fallback takes {own}, longer than the {full} of its task"));
-        problems.push(problem.hint("by the time that the task is too late, the fallback may be too").warning());
+        problems
+            .push(problem.hint("by the time that the task is too late, the fallback may be too").warning());
     }
     Some(settings)
 }
@@ -43,8 +47,9 @@ fn shorten_meters(node: Node, settings: &mut Settings, varies: bool, problems: &
     let shorter = problems.take(values::meters(node)).unwrap_or_default();
     for (meter, (key, value)) in shorter.into_iter().zip(node.pairs()) {
         match settings.meters.iter_mut().find(|own| own.name == meter.name) {
-            Some(own) if meter.end > own.end && !varies => problems
-                .push(value.error(format!("a fallback cannot go further than its task, which ends at {}", own.end))),
+            Some(own) if meter.end > own.end && !varies => problems.push(
+                value.error(format!("a fallback cannot go further than its task, which ends at {}", own.end)),
+            ),
             Some(own) => own.end = own.end.min(meter.end),
             None if settings.is_shaky => {}
             None => {

@@ -25,7 +25,8 @@ pub(super) const WORKFLOW: Keys =
     Keys { what: "a workflow", known: &[HEADER, MEMBERS, DECLARATIONS, DEFAULTS] };
 pub(super) const INCLUDED: Keys =
     Keys { what: "an included file", known: &[MEMBERS, DECLARATIONS, DEFAULTS] };
-pub(super) const TASK: Keys = Keys { what: "a task or group", known: &[METHOD, WORK, DEFAULTS, PRESENCE, MEMBERS] };
+pub(super) const TASK: Keys =
+    Keys { what: "a task or group", known: &[METHOD, WORK, DEFAULTS, PRESENCE, MEMBERS] };
 pub(super) const TASK_BY_HOUR: Keys = Keys { what: "a task's `by_hour`", known: &[METHOD, WORK, DEFAULTS] };
 pub(super) const FALLBACK: Keys = Keys { what: "a fallback", known: &[METHOD, DEFAULTS] };
 pub(super) const INPUT: Keys = Keys { what: "an input", known: &[ARRIVAL, PRESENCE] };

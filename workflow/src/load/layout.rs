@@ -65,8 +65,15 @@ impl<'d> Layout<'d> {
             ..Graph::default()
         };
         let layout = Layout { graph, clauses: vec![Clauses::default(); entries], group_params: Vec::new() };
-        let mut builder =
-            Builder { outline, hour, cold_start, layout, limits: FxHashMap::default(), fallbacks: Vec::new(), problems };
+        let mut builder = Builder {
+            outline,
+            hour,
+            cold_start,
+            layout,
+            limits: FxHashMap::default(),
+            fallbacks: Vec::new(),
+            problems,
+        };
         let built = builder.group(0, &Settings::default());
         builder.add_fallbacks();
         builder.problems.take(built).map(|_| builder.layout)
@@ -117,7 +124,8 @@ impl<'d> Builder<'d, '_> {
                 "skip_if" => clauses.skip_if = Some(value),
                 "fallback" if entry.kind == Kind::Task => clauses.fallback = Some(value),
                 "fallback" if index > 0 => self.problems.push(
-                    key.error("a group cannot have a fallback").hint("give one to each task that has a cheaper way"),
+                    key.error("a group cannot have a fallback")
+                        .hint("give one to each task that has a cheaper way"),
                 ),
                 "limit" => self.join_limits(entry, value, &mut settings.limits),
                 key => settings.apply(key, value, self.problems),
@@ -164,11 +172,13 @@ impl<'d> Builder<'d, '_> {
         graph.targets[index] = Target::Task(template);
         let varies = entry.body.get("by_hour").is_some();
         let written = self.layout.clauses[index].fallback;
-        if let Some(own) = written.and_then(|node| fallback::settings(node, &settings, varies, self.problems)) {
+        if let Some(own) = written.and_then(|node| fallback::settings(node, &settings, varies, self.problems))
+        {
             if !own.is_shaky {
                 check_task(entry, &own, self.problems);
             }
-            self.fallbacks.push((template, Template { is_fallback: true, ..template_of(entry, own, first..first) }));
+            self.fallbacks
+                .push((template, Template { is_fallback: true, ..template_of(entry, own, first..first) }));
         }
         let graph = &mut self.layout.graph;
         graph.templates.push(template_of(entry, settings, first..graph.tasks.len() as u32));

@@ -286,9 +286,11 @@ impl<'d> Reader<'d, '_, '_> {
                 .take(Err(node.error(format!("{} includes itself through this", path.display()))));
         }
         let is_repeat = !self.seen_files.insert(file.clone());
-        let text = self.files.read(&path, node.file(), node.key()).map_err(|problem| match problem.line_and_column() {
-            Some(_) => problem,
-            None => node.error(problem.message()).hint("the path is relative to the file that names it"),
+        let text = self.files.read(&path, node.file(), node.key()).map_err(|problem| {
+            match problem.line_and_column() {
+                Some(_) => problem,
+                None => node.error(problem.message()).hint("the path is relative to the file that names it"),
+            }
         });
         let document = Document::parse(&path, self.problems.take(text)?, self.problems)?;
         self.repeated += if is_repeat { document.weight + document.bytes() / 64 } else { 0 };

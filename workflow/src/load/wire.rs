@@ -142,10 +142,10 @@ impl Wired {
         for (task, conditions) in graph.tasks.iter_mut().zip(self.conditions) {
             [task.needs, task.skip_if, task.fallback_needs] = conditions;
         }
-        let Circuit { mut gates, outside, subjects, .. } = { self.circuit };
+        let Circuit { mut gates, outside, subjects, counted, .. } = { self.circuit };
         gates.shrink_to_fit();
         graph.tasks.shrink_to_fit();
-        let mut graph = Graph { gates, outside, subjects, cold_start, ..graph };
+        let mut graph = Graph { gates, outside, subjects, counted, cold_start, ..graph };
         graph.link();
         graph
     }
@@ -173,10 +173,16 @@ impl<'d, 'w> Wiring<'d, 'w> {
     ) {
         let mut own = self.conditions(entry, template.params());
         let written = self.layout.clauses[entry].fallback.and_then(|fallback| fallback.get("needs"));
-        let mut fallback = written.map(|needs| self.conditions_at(entry, template.params(), [Some(needs), None]));
+        let mut fallback =
+            written.map(|needs| self.conditions_at(entry, template.params(), [Some(needs), None]));
         let count = template.tasks.len() as u32;
-        let size: usize =
-            groups.iter().chain([&own]).chain(&fallback).flat_map(|c| c.trees.iter().flatten()).map(Tree::size).sum();
+        let size: usize = groups
+            .iter()
+            .chain([&own])
+            .chain(&fallback)
+            .flat_map(|c| c.trees.iter().flatten())
+            .map(Tree::size)
+            .sum();
         self.spend(size * count as usize, || self.shapes.outline.entries[entry].key.place());
         for instance in 0..count {
             if self.is_spent() {
@@ -187,7 +193,12 @@ impl<'d, 'w> Wiring<'d, 'w> {
                 let mut verdicts = SmallVec::<[Verdict; 4]>::new();
                 for Conditions { params, trees, .. } in groups.iter_mut().chain([own]) {
                     if let Some(tree) = &mut trees[which] {
-                        verdicts.push(wiring.evaluate(tree, params, instance / (count / params.count()), task));
+                        verdicts.push(wiring.evaluate(
+                            tree,
+                            params,
+                            instance / (count / params.count()),
+                            task,
+                        ));
                     }
                 }
                 verdicts
@@ -222,18 +233,19 @@ impl<'d, 'w> Wiring<'d, 'w> {
         self.conditions_at(index, params, [clauses.needs, clauses.skip_if])
     }
 
-    fn conditions_at(&mut self, index: usize, params: &'w Params, written: [Option<Node<'d>>; 2]) -> Conditions<'d, 'w> {
+    fn conditions_at(
+        &mut self,
+        index: usize,
+        params: &'w Params,
+        written: [Option<Node<'d>>; 2],
+    ) -> Conditions<'d, 'w> {
         let (entry, clauses) = (&self.shapes.outline.entries[index], &self.layout.clauses[index]);
         let owner = Owner { name: &entry.name, params, entry: index, is_shaky: clauses.is_shaky };
         let mut read = |node: Node<'d>| match node.items().len() {
             1 => self.read(node.items().next()?, &owner),
             _ => Some(Tree::All(node.items().filter_map(|item| self.read(item, &owner)).collect())),
         };
-        Conditions {
-            entry: index as u32,
-            params,
-            trees: written.map(|node| node.and_then(&mut read)),
-        }
+        Conditions { entry: index as u32, params, trees: written.map(|node| node.and_then(&mut read)) }
     }
 
     fn read(&mut self, node: Node<'d>, owner: &Owner) -> Option<Tree<'d, 'w>> {

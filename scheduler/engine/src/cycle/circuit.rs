@@ -61,12 +61,15 @@ impl Cycle {
         let over = state.is_final() && state != TaskState::Failed;
         match signal {
             Signal::Succeeded => Truth::when(state == TaskState::Succeeded, over),
-            Signal::Started => Truth::when(run.tries > 0 || state == TaskState::Succeeded, over),
+            Signal::Started => Truth::when(run.started().is_some() || state == TaskState::Succeeded, over),
             Signal::Failed => Truth::when(matches!(state, TaskState::Failed | TaskState::Tolerated), over),
-            Signal::Skipped => Truth::when(state == TaskState::Skipped, over || run.tries > 0),
+            Signal::Skipped => Truth::when(state == TaskState::Skipped, over || run.started().is_some()),
             Signal::Ended => Truth::when(state.is_final(), false),
             Signal::Event(event) => Truth::when(self.event(task, event), over),
             Signal::Meter { meter, at_least } => {
+                if self.graph.is_beyond_fallback(Fact::Task(task, signal)) {
+                    return Truth::Never;
+                }
                 // Not even 0 is reached before it is reported: the output of step 0 may not be written yet.
                 let reported = state == TaskState::Succeeded || self.meter_report(task, meter).is_some();
                 Truth::when(reported && self.meter(task, meter) >= at_least, over)
@@ -106,6 +109,10 @@ impl Cycle {
             pending.push(Step::Task(task));
         }
         self.propagate(pending);
+    }
+
+    pub(super) fn review_task(&mut self, task: TaskIx) {
+        self.propagate(vec![Step::Task(task)]);
     }
 
     pub(super) fn refresh_input(&mut self, input: InputIx) {
@@ -163,8 +170,13 @@ impl Cycle {
     fn due_state(&self, task: TaskIx) -> TaskState {
         let needs = self.graph[task].needs.map_or(Truth::Met, |gate| self.truth(gate));
         let skip = self.graph[task].skip_if.map_or(Truth::Never, |gate| self.truth(gate));
+        let marks = self.marks(task);
         match (needs, skip) {
-            (Truth::Never, _) | (_, Truth::Met) => TaskState::Skipped,
+            _ if marks.held => TaskState::Waiting,
+            _ if marks.triggered => TaskState::Ready,
+            (_, Truth::Met) => TaskState::Skipped,
+            _ if marks.spent || self.stands_by(task) => TaskState::Waiting,
+            (Truth::Never, _) => TaskState::Skipped,
             (Truth::Met, Truth::Never) => TaskState::Ready,
             _ => TaskState::Waiting,
         }

@@ -36,6 +36,11 @@ impl Cycle {
         self.graph.waits().iter().any(|(_, wait)| *wait == Wait::Operator)
     }
 
+    /// A cycle that someone opens after its expiry is wanted all the same.
+    pub(crate) fn expiry(&self) -> Option<Time> {
+        self.workflow.expiry.map(|expiry| self.key.time + expiry).filter(|&at| at > self.opened_at)
+    }
+
     /// In a cycle that someone opens after a task's expiry, the task is wanted all the same.
     fn expiry_of(&self, template: &Template) -> Option<Time> {
         template.expiry.map(|expiry| self.key.time + expiry).filter(|&at| at > self.opened_at)

@@ -1,6 +1,6 @@
 //! How long a cycle's tasks and inputs are expected to take.
 
-use isotach_workflow::{Graph, Span, TaskIx, TemplateIx};
+use isotach_workflow::{Graph, Span, TaskIx, Template, TemplateIx};
 use rustc_hash::FxHashMap;
 
 use super::Cycle;
@@ -70,8 +70,12 @@ impl Cycle {
 
     /// How long after the task's start the event is set.
     pub(crate) fn event_time(&self, task: TaskIx, event: u16) -> Estimate {
-        let seen = self.expected.events.get(&(self.graph[task].template, event));
-        seen.copied().unwrap_or_else(|| Estimate::of_event(self.runtime(task)))
+        self.event_time_as(self.graph[task].template, event)
+    }
+
+    pub(crate) fn event_time_as(&self, template: TemplateIx, event: u16) -> Estimate {
+        let seen = self.expected.events.get(&(template, event));
+        seen.copied().unwrap_or_else(|| Estimate::of_event(self.expected.runtimes[template.index()]))
     }
 
     pub(crate) fn learned_runtime(&self, template: TemplateIx, history: &mut History) -> Estimate {
@@ -86,14 +90,14 @@ impl Cycle {
         let template = &self.graph[template];
         Subject::Runtime {
             workflow: self.workflow.name.clone(),
-            task: template.name.clone(),
+            task: learned_name(template),
             declared: template.runtime,
         }
     }
 
     pub(crate) fn event_subject(&self, template: TemplateIx, event: u16) -> Subject {
         let template = &self.graph[template];
-        let (task, event) = (template.name.clone(), template.events[usize::from(event)].clone());
+        let (task, event) = (learned_name(template), template.events[usize::from(event)].clone());
         Subject::Event { workflow: self.workflow.name.clone(), task, event, declared: template.runtime }
     }
 
@@ -102,4 +106,9 @@ impl Cycle {
         let declared = self.graph.inputs.get(template.inputs.start as usize).and_then(|first| first.expected);
         Subject::Arrival { workflow: self.workflow.name.clone(), input: template.name.clone(), declared }
     }
+}
+
+/// A fallback's times say nothing of its task's.
+fn learned_name(template: &Template) -> std::sync::Arc<str> {
+    if template.is_fallback { format!("{} (fallback)", template.name).into() } else { template.name.clone() }
 }

@@ -116,7 +116,10 @@ impl Cycle {
                     let unskipped = |gate| self.truth(gate) == Truth::Never || hope(gate).may_change;
                     let may_run =
                         needs.is_none_or(|gate| hope(gate).may_hold) && skip_if.is_none_or(unskipped);
-                    if may_run || skip_if.is_some_and(|gate| hope(gate).may_hold) {
+                    let may_fall_back = self
+                        .open_fallback(task)
+                        .is_some_and(|fallback| fallback.needs.is_none_or(|gate| hope(gate).may_hold));
+                    if may_run || may_fall_back || skip_if.is_some_and(|gate| hope(gate).may_hold) {
                         return false;
                     }
                 }

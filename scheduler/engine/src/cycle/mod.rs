@@ -6,9 +6,13 @@ mod circuit;
 mod clock;
 mod expected;
 mod failure;
+mod fallback;
+mod marks;
+mod orders;
 mod state;
 mod stored;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use isotach_workflow::{GateIx, Graph, InputIx, OutsideIx, Selection, TaskIx, Time, Workflow};
@@ -17,9 +21,12 @@ use smallvec::SmallVec;
 
 pub(crate) use circuit::{GateState, Truth};
 pub(crate) use expected::Expected;
+pub(crate) use fallback::Stance;
+pub use marks::{FallbackChoice, Marks, Members};
+pub(crate) use orders::Chosen;
 pub use state::{CycleEnd, InputState, Phase, TaskRun, TaskState};
 
-use crate::{CycleKey, InputRef, TaskRef};
+use crate::{CycleKey, InputKey, InputRef, Record, TaskRef};
 
 #[derive(Clone)]
 pub struct Cycle {
@@ -28,8 +35,18 @@ pub struct Cycle {
     pub graph: Arc<Graph>,
     pub cold_start: bool,
     pub phase: Phase,
+    /// It has no deadlines, reserves nothing, and its tasks can be evicted.
+    pub research: bool,
     runs: Vec<TaskRun>,
     progress: FxHashMap<TaskIx, Progress>,
+    marks: BTreeMap<TaskIx, Marks>,
+    stances: BTreeMap<TaskIx, Stance>,
+    /// Of tasks and inputs that the workflow no longer has, in case that it gets them back.
+    orphans: Vec<Record>,
+    /// Differs from that of any earlier definition of this cycle, whose indices meant something else.
+    pub(crate) edition: u32,
+    /// An operator has decided something about it, so that it is stored even before it opens.
+    pub(crate) ordered: bool,
     inputs: Vec<InputState>,
     gates: Vec<GateState>,
     counts: [u32; TaskState::ALL.len()],
@@ -88,6 +105,7 @@ pub(crate) enum Change {
         task: TaskIx,
         was: TaskState,
     },
+    Marks(TaskIx),
     Input(InputIx),
     /// This `N of` has its quorum, and waits for the rest until its task's latest safe start.
     Quorum(GateIx),
@@ -105,6 +123,12 @@ impl Cycle {
             phase: Phase::Ahead,
             runs: vec![TaskRun::default(); graph.tasks.len()],
             progress: FxHashMap::default(),
+            research: false,
+            marks: BTreeMap::new(),
+            stances: BTreeMap::new(),
+            orphans: Vec::new(),
+            edition: 0,
+            ordered: false,
             inputs: vec![InputState::Awaited { reason: None }; graph.inputs.len()],
             gates: vec![GateState::default(); graph.gates.len()],
             counts,
@@ -147,9 +171,13 @@ impl Cycle {
         TaskRef { key: self.key.task(task), workflow: self.workflow.name.clone(), graph: self.graph.clone() }
     }
 
+    pub fn input_key(&self, input: InputIx) -> InputKey {
+        InputKey { cycle: self.key, input, edition: self.edition }
+    }
+
     pub fn input_ref(&self, input: InputIx) -> InputRef {
         InputRef {
-            key: self.key.input(input),
+            key: self.input_key(input),
             workflow: self.workflow.name.clone(),
             graph: self.graph.clone(),
         }
@@ -189,9 +217,11 @@ impl Cycle {
         matches!(self.phase, Phase::Ahead | Phase::Open { .. })
     }
 
-    /// Whether an input was cut off or a failure tolerated.
+    /// Whether an input was cut off, a failure tolerated or a fallback taken.
     pub fn is_degraded(&self) -> bool {
-        self.cut_off > self.holding_inputs || self.count(TaskState::Tolerated) > 0
+        self.cut_off > self.holding_inputs
+            || self.count(TaskState::Tolerated) > 0
+            || self.fallbacks_taken().next().is_some()
     }
 
     /// Whether nothing can move until an operator acts.
@@ -209,7 +239,9 @@ impl Cycle {
     pub(crate) fn is_active(&self) -> bool {
         let awaits_cycle =
             |index: usize| self.truth(self.graph.outside_gate(OutsideIx(index as u32))) == Truth::Open;
-        self.is_open() && (self.is_busy() || !self.stalled && !(0..self.links.len()).any(awaits_cycle))
+        self.is_open()
+            && !self.research
+            && (self.is_busy() || !self.stalled && !(0..self.links.len()).any(awaits_cycle))
     }
 
     /// Safe to ask of an index from an earlier graph of this cycle.
@@ -245,6 +277,19 @@ impl Cycle {
     pub(crate) fn open(&mut self, now: Time) {
         self.set_opened(now);
         self.review_all();
+    }
+
+    /// As if it were first opened now, so that its expiry no longer applies.
+    pub(crate) fn reopen(&mut self, now: Time) {
+        self.set_opened(now);
+        self.expired = false;
+    }
+
+    fn any_was_late(&self) -> bool {
+        self.tasks().any(|(task, run)| {
+            run.state == TaskState::Succeeded
+                && self.deadline(task).is_some_and(|due| run.ended() > Some(due))
+        })
     }
 
     fn set_opened(&mut self, at: Time) {
@@ -313,9 +358,13 @@ impl Cycle {
     }
 
     pub(crate) fn set_input(&mut self, input: InputIx, state: InputState) {
+        self.change_input(input, state);
+        self.refresh_input(input);
+    }
+
+    fn change_input(&mut self, input: InputIx, state: InputState) {
         self.replace_input(input, state);
         self.changes.push(Change::Input(input));
-        self.refresh_input(input);
     }
 
     fn replace_input(&mut self, input: InputIx, state: InputState) {

@@ -110,6 +110,16 @@ impl TaskState {
     }
 }
 
+impl InputState {
+    pub fn name(&self) -> &'static str {
+        match self {
+            InputState::Awaited { .. } => "awaited",
+            InputState::Arrived { .. } => "arrived",
+            InputState::CutOff { .. } => "cut-off",
+        }
+    }
+}
+
 impl Default for TaskRun {
     fn default() -> TaskRun {
         TaskRun {
@@ -139,6 +149,10 @@ impl TaskRun {
         self.tries = try_number;
         self.started = at;
         self.ended = Time::NEVER;
+    }
+
+    pub(super) fn unstart(&mut self) {
+        (self.started, self.ended) = (Time::NEVER, Time::NEVER);
     }
 
     pub(super) fn set_ended(&mut self, at: Time) {

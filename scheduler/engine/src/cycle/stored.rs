@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use isotach_workflow::{InputIx, TaskIx, Workflow};
+use isotach_workflow::{InputIx, TaskIx, Time, Workflow};
 
-use super::{Cycle, InputState, Phase, TaskState};
+use super::{Cycle, FallbackChoice, InputState, Marks, Phase, TaskRun, TaskState};
 use crate::{CycleKey, CycleRecord, InputRecord, Record, TaskRecord, WorkflowId};
 
 impl Cycle {
@@ -15,7 +15,7 @@ impl Cycle {
         Some(cycle)
     }
 
-    /// Records of tasks and inputs that the workflow no longer has are passed over. Gates are left to
+    /// Records of tasks and inputs that the workflow no longer has are set aside. Gates are left to
     /// [`Cycle::resume`].
     pub(crate) fn restore(id: WorkflowId, workflow: Arc<Workflow>, records: &[Record]) -> Option<Cycle> {
         let own = records.iter().find_map(|record| match record {
@@ -24,21 +24,49 @@ impl Cycle {
         })?;
         let mut cycle = Cycle::new(CycleKey { workflow: id, time: own.time }, workflow, own.cold_start);
         cycle.set_opened(own.opened_at);
-        if let Some((at, end)) = own.ended {
-            cycle.phase = Phase::Ended { at, end };
+        (cycle.research, cycle.ordered) = (own.research, own.ahead);
+        match own.ended {
+            Some((at, end)) => cycle.phase = Phase::Ended { at, end },
+            None if own.ahead => cycle.phase = Phase::Ahead,
+            None => {}
         }
         cycle.restore_facts(records);
         Some(cycle)
     }
 
-    /// An open cycle with the same facts, on the graph for a cold start or for an ordinary one.
-    pub(crate) fn remade(&self, cold_start: bool) -> Cycle {
-        let tried = self.tasks().filter(|(_, run)| run.tries > 0).map(|(task, _)| self.task_record(task));
+    /// The same facts, matched by name to another definition. Gates are left to [`Cycle::resume`].
+    pub(crate) fn remade(&self, workflow: Arc<Workflow>, cold_start: bool) -> Cycle {
+        let eventful = |&(task, run): &(TaskIx, &TaskRun)| {
+            run.tries > 0 || run.state.is_final() || !self.marks(task).is_empty()
+        };
+        let tasks = self.tasks().filter(eventful).map(|(task, _)| self.task_record(task));
         let inputs = self.inputs().map(|(input, _)| self.input_record(input));
-        let mut cycle = Cycle::new(self.key, self.workflow.clone(), cold_start);
+        let mut cycle = Cycle::new(self.key, workflow, cold_start);
         cycle.set_opened(self.opened_at);
-        cycle.restore_facts(&tried.chain(inputs).collect::<Vec<Record>>());
+        (cycle.phase, cycle.research, cycle.ordered) = (self.phase, self.research, self.ordered);
         cycle
+            .restore_facts(&tasks.chain(inputs).chain(self.orphans.iter().cloned()).collect::<Vec<Record>>());
+        (cycle.expired, cycle.stalled) = (self.expired, self.stalled);
+        cycle
+    }
+
+    /// Notes the end of an attempt whose task the workflow no longer has. Returns the record to save.
+    pub(crate) fn end_orphan(
+        &mut self,
+        name: &str,
+        try_number: u32,
+        succeeded: bool,
+        at: Time,
+    ) -> Option<Record> {
+        self.orphans.iter_mut().find_map(|record| {
+            let Record::Task(task) = record else { return None };
+            (task.name == name && task.state == TaskState::Running && u32::from(task.tries) == try_number)
+                .then(|| {
+                    (task.state, task.ended) =
+                        (if succeeded { TaskState::Succeeded } else { TaskState::Failed }, Some(at));
+                    Record::Task(task.clone())
+                })
+        })
     }
 
     /// Works out what the restored facts imply.
@@ -49,22 +77,30 @@ impl Cycle {
     fn restore_facts(&mut self, records: &[Record]) {
         for record in records {
             match record {
-                Record::Task(task) => self.restore_task(task),
-                Record::Input(input) => {
-                    if let Some(index) = self.graph.find_input(&input.name) {
-                        self.replace_input(index, input.state.clone());
-                    }
-                }
+                Record::Task(task) => match self.graph.find_task(&task.name) {
+                    Some(index) => self.restore_task(index, task),
+                    None => self.orphans.push(record.clone()),
+                },
+                Record::Input(input) => match self.graph.find_input(&input.name) {
+                    Some(index) => self.replace_input(index, input.state.clone()),
+                    None => self.orphans.push(record.clone()),
+                },
                 _ => {}
             }
         }
+        let amends = |marks: &Marks| marks.deadline.is_some() || marks.fallback == FallbackChoice::Taken;
+        if self.research || self.marks.values().any(amends) {
+            self.amend_graph();
+        }
+        self.late = self.any_was_late();
         self.expired = self.count(TaskState::Expired) > 0;
         self.changes.clear();
     }
 
-    fn restore_task(&mut self, record: &TaskRecord) {
-        let Some(task) = self.graph.find_task(&record.name) else { return };
+    fn restore_task(&mut self, task: TaskIx, record: &TaskRecord) {
+        self.marks.extend(record.marks.as_deref().map(|marks| (task, marks.clone())));
         let run = self.run_mut(task);
+        run.tries = record.tries;
         if let Some(started) = record.started {
             run.begin(record.tries, started);
         }
@@ -74,8 +110,6 @@ impl Cycle {
         run.failures = record.failures;
         run.losses = record.losses;
         self.mark(task, if record.state == TaskState::Ready { TaskState::Waiting } else { record.state });
-        self.late |= record.state == TaskState::Succeeded
-            && self.deadline(task).is_some_and(|due| record.ended > Some(due));
 
         let graph = self.graph.clone();
         let template = graph.template(task);
@@ -98,6 +132,8 @@ impl Cycle {
             time: self.key.time,
             cold_start: self.cold_start,
             opened_at: self.opened_at,
+            ahead: self.phase == Phase::Ahead,
+            research: self.research,
             ended: match self.phase {
                 Phase::Ended { at, end } => Some((at, end)),
                 _ => None,
@@ -126,6 +162,7 @@ impl Cycle {
                 .zip(meters)
                 .filter_map(|(meter, report)| Some((meter.name.clone(), (*report)?.0)))
                 .collect(),
+            marks: Some(self.marks(task)).filter(|marks| !marks.is_empty()).cloned().map(Box::new),
             metered: meters.iter().flatten().map(|&(_, at)| at).max(),
         })
     }

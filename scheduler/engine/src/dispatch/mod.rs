@@ -7,6 +7,7 @@ mod easy;
 mod headroom;
 mod loans;
 mod packing;
+mod research;
 mod room;
 mod tasks;
 

@@ -83,11 +83,20 @@ impl Pass<'_> {
         if protects || !blocked_until.is_none_or(goes_first) {
             return Step::Held;
         }
+        let is_research = cycle.research;
         let avoid = self.engine.booked_within(self.pool, runtime.late);
-        if let Some(nodes) = self.find_afresh(key, request, &avoid).or_else(|| self.find(request, &avoid)) {
+        let free = if is_research {
+            self.find_unreserved(request, runtime.usual)
+        } else {
+            self.find_afresh(key, request, &avoid).or_else(|| self.find(request, &avoid))
+        };
+        if let Some(nodes) = free {
             self.note_taken(&nodes, request);
             self.engine.start_task(key, self.pool, nodes);
             return Step::Started;
+        }
+        if is_research {
+            return Step::Held;
         }
         if self.state().tenants.is_empty() && self.state().vacating.is_empty() {
             return Step::Blocked;
@@ -137,7 +146,7 @@ impl Pass<'_> {
         let key = upcoming.task;
         let cycle =
             self.engine.cycle(key.cycle).filter(|cycle| self.engine.plan.rank(cycle, key).is_some())?;
-        let request = cycle.graph.template(key.task).request;
+        let request = cycle.graph[upcoming.template].request;
         let inherits = upcoming.heir_of.is_some_and(|donor| !cycle.task(donor).state.is_final());
         let nodes = if inherits { upcoming.extra_nodes } else { request.nodes };
         let waits = matches!(cycle.task(key.task).state, TaskState::Waiting | TaskState::BackOff);

@@ -64,8 +64,10 @@ impl Engine {
     pub(super) fn insert_attempt(&mut self, attempt: Attempt) -> &Attempt {
         self.pools[attempt.pool.index()].occupancy.take(&attempt.nodes, attempt.request);
         if let Owner::Task(task) = attempt.owner {
-            self.limits.take(&self.cycles[&task.cycle], task.task);
-            self.cycle_mut(task.cycle).attempts += 1;
+            self.own(task);
+            if self.cycles[&task.cycle].research {
+                self.house_on_loan(&attempt);
+            }
         }
         self.attempts.entry(attempt.id).or_insert(attempt)
     }
@@ -113,7 +115,10 @@ impl Engine {
             match attempt.owner {
                 Owner::Task(task) => self.task_ended(task, id, at, ran, outcome),
                 Owner::Job(job) => self.job_ended(job, id, at, outcome),
-                Owner::Unknown(_) => {}
+                Owner::Unknown(ref name) => {
+                    let (name, try_number) = (name.clone(), attempt.try_number);
+                    self.orphan_ended(&name, try_number, outcome == Outcome::SUCCESS, at);
+                }
             }
             if !cleared {
                 self.expect_to_vacate(id);
@@ -157,7 +162,7 @@ impl Engine {
         let pool = &mut self.pools[attempt.pool.index()];
         let gone_by = self.now + attempt.grace + KILL_TIME;
         pool.vacating.entry(id).or_insert_with(|| (gone_by, attempt.nodes.clone(), attempt.request));
-        if let Some(tenant) = attempt.must_end.and_then(|end| pool.tenants.get_mut(&(end, id))) {
+        if let Some(tenant) = pool.tenants.get_mut(&(attempt.must_end.unwrap_or(Time::NEVER), id)) {
             tenant.standing = Standing::Leaving;
         }
         let has_failed = attempt.ended.as_ref().is_some_and(|(_, outcome)| *outcome != Outcome::SUCCESS);
@@ -198,19 +203,21 @@ impl Engine {
         let pool = &mut self.pools[attempt.pool.index()];
         pool.occupancy.release(&attempt.nodes, attempt.request);
         pool.vacating.remove(&id);
+        pool.remove_tenant((attempt.must_end.unwrap_or(Time::NEVER), id));
         pool.stirred = true;
         match attempt.owner {
             Owner::Task(task) => self.disown(task),
-            _ => {
-                attempt.must_end.into_iter().for_each(|end| pool.remove_tenant((end, id)));
-                if !pool.ready.is_empty() {
-                    self.planning.want_by(self.now + Span::SECOND);
-                }
-            }
+            _ if pool.ready.is_empty() => {}
+            _ => self.planning.want_by(self.now + Span::SECOND),
         }
         if self.lingering.remove(&id) {
             self.list_again(&attempt);
         }
+    }
+
+    pub(super) fn own(&mut self, task: crate::TaskKey) {
+        self.limits.take(&self.cycles[&task.cycle], task.task);
+        self.cycle_mut(task.cycle).attempts += 1;
     }
 
     /// One of the task's attempts is no longer its concern.

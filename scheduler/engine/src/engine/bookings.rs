@@ -43,7 +43,11 @@ impl Engine {
         for tenant in
             self.pools[pool.index()].tenants.values_mut().filter(|tenant| tenant.standing == Standing::Booked)
         {
-            if self.jobs.get(&tenant.job).is_some_and(|job| job.spec.booking.as_ref() == Some(&name)) {
+            if tenant
+                .job
+                .and_then(|job| self.jobs.get(&job))
+                .is_some_and(|job| job.spec.booking.as_ref() == Some(&name))
+            {
                 tenant.standing = Standing::Secure;
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use isotach_workflow::{Missed, Span, Time, Workflow};
 
 use super::Engine;
-use crate::{Cycle, CycleKey, Note, Phase, Record, Refusal, WorkflowId, WorkflowRecord};
+use crate::{Cycle, CycleEnd, CycleKey, Note, Phase, Record, Refusal, WorkflowId, WorkflowRecord};
 
 /// A workflow has at most this many cycles ahead of the present, and this many tasks in them beyond the
 /// first. What lies further off is reserved for as a block.
@@ -72,8 +72,16 @@ impl Engine {
             Some(old) => *old = calendar,
             None => self.calendars.push(calendar),
         }
-        for time in self.times_of(id, |cycle| cycle.phase == Phase::Ahead) {
-            self.drop_cycle(CycleKey { workflow: id, time });
+        let workflow = self.calendars[id.index()].workflow.clone();
+        for time in self.times_of(id, |cycle| cycle.is_live()) {
+            let key = CycleKey { workflow: id, time };
+            let cycle = &self.cycles[&key];
+            let is_kept = self.calendars[id.index()].will_create(time) && cycle.ordered;
+            if !cycle.is_open() && !is_kept {
+                self.drop_ahead(key);
+            } else if !Arc::ptr_eq(&cycle.workflow, &workflow) {
+                self.remake_cycle(key, |old| old.remade(workflow.clone(), old.cold_start));
+            }
         }
         self.relink_later();
         self.calendars_due = Time::MIN;
@@ -90,9 +98,9 @@ impl Engine {
         match self.cycles.get(&key).map(|cycle| (cycle.phase, cycle.cold_start)) {
             Some((Phase::Ended { .. }, _)) => return Ok(key),
             Some((Phase::Ahead, cold)) if cold || !cold_start => self.open_cycle(key),
-            Some((Phase::Open { .. }, false)) if cold_start && self.cycles[&key].attempts > 0 => {
-                let why = "the cycle has tasks running: make it a cold start once they have ended";
-                return Err(Refusal::Invalid(why.to_owned()));
+            Some((Phase::Ahead, _)) => {
+                self.make_cold_start(key);
+                self.open_cycle(key);
             }
             Some((Phase::Open { .. } | Phase::Dormant, cold)) => self.reopen_cycle(key, cold_start && !cold),
             _ => {
@@ -160,10 +168,10 @@ impl Engine {
         self.note(Note::CyclesMissed { workflow: calendar.workflow.name.clone(), first, last });
         // If none has ever opened, the cold start falls to a later one, so those are made afresh too.
         let never_ran = self.calendars[id.index()].first.is_none();
-        for time in
-            self.times_of(id, |cycle| cycle.phase == Phase::Ahead && (never_ran || cycle.key.time <= last))
-        {
-            self.drop_cycle(CycleKey { workflow: id, time });
+        for time in self.times_of(id, |cycle| {
+            cycle.phase == Phase::Ahead && (never_ran && !cycle.ordered || cycle.key.time <= last)
+        }) {
+            self.drop_ahead(CycleKey { workflow: id, time });
         }
         let calendar = &mut self.calendars[id.index()];
         calendar.cursor = Some(last);
@@ -172,12 +180,22 @@ impl Engine {
         self.relink_later();
     }
 
+    /// One that is stored for an operator's sake must not come back at the next start.
+    fn drop_ahead(&mut self, key: CycleKey) {
+        if self.cycles[&key].ordered {
+            let at = self.now;
+            self.cycle_mut(key).phase = Phase::Ended { at, end: CycleEnd::Expired };
+            self.save(|engine| engine.cycles[&key].record());
+        }
+        self.drop_cycle(key);
+    }
+
     fn create_ahead(&mut self, id: WorkflowId) {
         let now = self.now;
         let reach = self.calendars[id.index()].workflow.reach().iter().map(|&(_, reach)| reach).max();
         let range = self.planning.longest_job.scaled(1.1).max(reach.unwrap_or_default());
         let (mut live, mut ahead, mut tasks_ahead) = (0, 0, 0);
-        for cycle in self.cycles_of(id).filter(|cycle| cycle.is_live()) {
+        for cycle in self.cycles_of(id).filter(|cycle| cycle.is_live() && !cycle.research) {
             live += 1;
             if cycle.key.time > now {
                 (ahead, tasks_ahead) = (ahead + 1, tasks_ahead + cycle.graph.tasks.len());
@@ -196,8 +214,9 @@ impl Engine {
             if !self.cycles.contains_key(&key) {
                 let calendar = &self.calendars[id.index()];
                 let declared = calendar.workflow.cycles.as_ref().and_then(|schedule| schedule.start());
-                let is_first =
-                    declared == Some(time) || calendar.first.is_none() && self.cycles_of(id).next().is_none();
+                let is_first = declared == Some(time)
+                    || calendar.first.is_none()
+                        && self.cycles_of(id).all(|other| other.research || other.key.time > time);
                 self.create_cycle(key, is_first);
                 live += 1;
                 if time > now {

@@ -69,11 +69,15 @@ impl Engine {
 
     /// Tries again whatever holds an open cycle up, and with `as_cold_start` makes it one.
     pub(super) fn reopen_cycle(&mut self, key: CycleKey, as_cold_start: bool) {
-        let old = self.cycles[&key].clone();
-        if as_cold_start || old.phase == Phase::Dormant {
-            self.insert_cycle(old.remade(old.cold_start || as_cold_start));
-            self.save(|engine| engine.cycles[&key].record());
-            self.attend_to(key);
+        if self.cycles[&key].phase == Phase::Dormant {
+            self.remake_cycle(key, |old| {
+                let mut cycle = old.remade(old.workflow.clone(), old.cold_start);
+                cycle.phase = Phase::Open { since: old.opened_at };
+                cycle
+            });
+        }
+        if as_cold_start {
+            self.make_cold_start(key);
         }
         let cycle = self.cycles[&key].clone();
         for (task, _) in cycle.tasks().filter(|(_, run)| run.state == TaskState::Failed) {
@@ -85,16 +89,26 @@ impl Engine {
             cycle.inputs().filter(|(_, state)| matches!(state, InputState::CutOff { holds_cycle: true, .. }))
         {
             self.cycle_mut(key).set_input(input, InputState::Awaited { reason: None });
-            self.watch(key.input(input));
+            self.watch(cycle.input_key(input));
         }
         self.cycle_mut(key).stalled = false;
+    }
+
+    /// Branches that were passed over are looked at again, since a cold start may take them.
+    pub(super) fn make_cold_start(&mut self, key: CycleKey) {
+        self.remake_cycle(key, |old| {
+            let mut cycle = old.remade(old.workflow.clone(), true);
+            cycle.unskip();
+            cycle
+        });
+        self.save(|engine| engine.cycles[&key].record());
     }
 
     /// Starts the watches and timers of a cycle that has been opened or restored.
     pub(super) fn attend_to(&mut self, key: CycleKey) {
         let cycle = self.cycles[&key].clone();
         for (input, _) in cycle.inputs().filter(|(_, state)| matches!(state, InputState::Awaited { .. })) {
-            self.watch(key.input(input));
+            self.watch(cycle.input_key(input));
         }
         for (task, run) in cycle.tasks().filter(|(_, run)| run.state == TaskState::BackOff) {
             self.set_timer(run.ended().unwrap_or(self.now), Timer::Retry(key.task(task)));
@@ -102,10 +116,7 @@ impl Engine {
         for at in cycle.alarms() {
             if at <= self.now { self.clock_due(key, at) } else { self.set_timer(at, Timer::Clock(key)) }
         }
-        // A cycle that someone opens after its expiry is wanted all the same.
-        if let Some(at) =
-            cycle.workflow.expiry.map(|expiry| key.time + expiry).filter(|&at| at > cycle.opened_at)
-        {
+        if let Some(at) = cycle.expiry() {
             self.set_timer(at, Timer::Expiry(key));
         }
         self.planning.want_now();
@@ -118,7 +129,11 @@ impl Engine {
     }
 
     pub(super) fn expiry_due(&mut self, key: CycleKey) {
-        if self.cycles.get(&key).is_some_and(|cycle| cycle.is_open()) {
+        if self
+            .cycles
+            .get(&key)
+            .is_some_and(|cycle| cycle.is_open() && cycle.expiry().is_some_and(|at| at <= self.now))
+        {
             self.cycle_mut(key).expire();
         }
     }
@@ -134,6 +149,7 @@ impl Engine {
             for change in changes {
                 match change {
                     Change::Task { task, was } => self.task_changed(key, task, was),
+                    Change::Marks(task) => self.save(|engine| engine.cycles[&key].task_record(task)),
                     Change::Input(input) => {
                         self.save(|engine| engine.cycles[&key].input_record(input));
                         self.tell_followers(key, Source::Input(input));

@@ -20,9 +20,9 @@ impl Engine {
     }
 
     pub(super) fn unwatch_all(&mut self, key: CycleKey) {
-        let awaited =
-            self.cycles[&key].inputs().filter(|(_, state)| matches!(state, InputState::Awaited { .. }));
-        self.effects.extend(awaited.map(|(input, _)| Effect::Unwatch(key.input(input))));
+        let cycle = &self.cycles[&key];
+        let awaited = cycle.inputs().filter(|(_, state)| matches!(state, InputState::Awaited { .. }));
+        self.effects.extend(awaited.map(|(input, _)| Effect::Unwatch(cycle.input_key(input))));
     }
 
     pub(super) fn cutoff_due(&mut self, key: InputKey) {
@@ -55,9 +55,7 @@ impl Engine {
     }
 
     fn awaiting(&self, key: InputKey) -> Option<&Cycle> {
-        let cycle = self
-            .cycle(key.cycle)
-            .filter(|cycle| cycle.is_open() && key.input.index() < cycle.graph.inputs.len())?;
+        let cycle = self.cycle(key.cycle).filter(|cycle| cycle.is_open() && cycle.edition == key.edition)?;
         matches!(cycle.input(key.input), InputState::Awaited { .. }).then_some(cycle)
     }
 

@@ -199,7 +199,7 @@ impl Engine {
         let (attempt, job) = (&self.attempts[&attempt], &self.jobs[&id]);
         let pool = &mut self.pools[attempt.pool.index()];
         let tenant = Tenant {
-            job: id,
+            job: Some(id),
             nodes: attempt.nodes.clone(),
             request: attempt.request,
             load: pool.load_on(&attempt.nodes, attempt.request),
@@ -213,11 +213,29 @@ impl Engine {
         pool.add_tenant((attempt.must_end.unwrap_or(Time::NEVER), attempt.id), tenant);
     }
 
+    /// A task at research priority holds its nodes as a job that borrows them would.
+    pub(super) fn house_on_loan(&mut self, attempt: &crate::Attempt) {
+        let pool = &mut self.pools[attempt.pool.index()];
+        let tenant = Tenant {
+            job: None,
+            nodes: attempt.nodes.clone(),
+            request: attempt.request,
+            load: pool.load_on(&attempt.nodes, attempt.request),
+            eviction: Eviction::Requeue,
+            grace: attempt.grace,
+            started: attempt.started,
+            standing: Standing::OnLoan,
+            run_times: Default::default(),
+            forecast: (Time::MIN, Time::MIN),
+        };
+        pool.add_tenant((attempt.must_end.unwrap_or(Time::NEVER), attempt.id), tenant);
+    }
+
     pub(crate) fn evict(&mut self, attempt: AttemptId, claimant: Claimant) {
         if let Owner::Job(job) = self.attempts[&attempt].owner {
             self.note(Note::Evicting { job, attempt, claimant });
-            self.stop(attempt, StopReason::Evicted);
         }
+        self.stop(attempt, StopReason::Evicted);
     }
 
     pub(super) fn job_ended(&mut self, id: JobId, attempt: AttemptId, at: Time, outcome: Outcome) {

@@ -7,7 +7,7 @@ use isotach_workflow::{Limit, TaskIx};
 
 use super::Engine;
 use crate::plan::Rank;
-use crate::{Cycle, TaskKey, WorkflowId};
+use crate::{Cycle, CycleKey, TaskKey, WorkflowId};
 
 #[derive(Default)]
 pub(crate) struct Limits(BTreeMap<(WorkflowId, Arc<str>), Places>);
@@ -39,6 +39,10 @@ impl Limits {
 
     pub(super) fn give_back(&mut self, cycle: &Cycle, task: TaskIx) {
         limits_of(cycle, task).for_each(|limit| self.places(cycle, limit).taken -= 1);
+    }
+
+    pub(super) fn unpark(&mut self, cycle: CycleKey) {
+        self.0.values_mut().for_each(|places| places.parked.retain(|(_, task)| task.cycle != cycle));
     }
 
     pub(super) fn full(&self) -> impl Iterator<Item = (WorkflowId, Arc<str>)> {

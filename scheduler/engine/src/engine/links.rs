@@ -69,7 +69,7 @@ impl Engine {
         let workflow = self.calendars[key.workflow.index()].workflow.clone();
         match Cycle::restore(key.workflow, workflow, records) {
             Some(mut cycle) => {
-                if cycle.is_open() {
+                if cycle.is_live() {
                     cycle.phase = Phase::Dormant;
                 }
                 self.insert_cycle(cycle);
@@ -100,7 +100,7 @@ impl Engine {
         }
     }
 
-    fn link(&mut self, key: CycleKey, index: OutsideIx) {
+    pub(super) fn link(&mut self, key: CycleKey, index: OutsideIx) {
         let graph = self.cycles[&key].graph.clone();
         let outside = &graph[index];
         let Some(workflow) = self.workflow_id(&outside.workflow) else {

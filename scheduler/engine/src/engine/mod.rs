@@ -4,12 +4,16 @@ mod attempts;
 mod bookings;
 mod calendar;
 mod cycles;
+mod editions;
+mod fallbacks;
 mod health;
 mod inputs;
 mod jobs;
 mod limits;
 mod links;
+mod members;
 mod nodes;
+mod orders;
 mod planning;
 mod restore;
 mod silence;
@@ -23,6 +27,7 @@ use isotach_workflow::{GateIx, Span, Time};
 use rustc_hash::FxHashMap;
 
 use calendar::Calendar;
+use fallbacks::Fallbacks;
 use health::Health;
 use limits::Limits;
 use links::Links;
@@ -81,6 +86,7 @@ pub struct Engine {
     /// `N of` needs that have their quorum and wait for the rest.
     quorums: Vec<(CycleKey, GateIx)>,
     quorums_due: Time,
+    fallbacks: Fallbacks,
 
     nodes: Arc<Vec<Node>>,
     node_ids: FxHashMap<Arc<str>, NodeId>,
@@ -159,6 +165,7 @@ impl Engine {
             limits: Limits::default(),
             quorums: Vec::new(),
             quorums_due: Time::NEVER,
+            fallbacks: Fallbacks::default(),
             nodes: Arc::default(),
             node_ids: FxHashMap::default(),
             connected: 0,
@@ -205,6 +212,7 @@ impl Engine {
             Command::StartCycle { workflow, time, cold_start } => {
                 return self.start_cycle(workflow, time, cold_start).map(Reply::Cycle);
             }
+            Command::Operate(order) => return self.operate(&order).map(Reply::Touched),
             Command::Submit(spec) => return self.submit(spec).map(Reply::Job),
             Command::Cancel(job) => self.cancel(job)?,
             Command::Drain { node, reason } => self.set_drained(&node, Some(reason))?,
@@ -246,6 +254,7 @@ impl Engine {
             self.timers.peek().map(|&Reverse((at, _))| at),
             Some(self.calendars_due),
             Some(self.quorums_due),
+            Some(self.fallbacks.due),
             Some(self.planning.due).filter(|&due| due > self.now),
             unsaved.then(|| self.history_saved + HISTORY_PAUSE),
         ];
@@ -288,6 +297,7 @@ impl Engine {
             self.review_quorums();
             self.settle();
         }
+        self.review_fallbacks();
     }
 
     /// A task's start can make others ready, so this goes round until nothing more changes.

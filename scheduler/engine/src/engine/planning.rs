@@ -124,6 +124,7 @@ impl Engine {
             }
         }
         unranked.into_iter().for_each(|task| self.enqueue(task));
+        self.fallbacks.due = self.now;
         if !self.quorums.is_empty() {
             self.quorums_due = self.now;
         }
@@ -160,7 +161,9 @@ impl Engine {
         for (key, gate) in quorums {
             let Some(cycle) = self.cycles.get(&key).filter(|cycle| cycle.is_live()) else { continue };
             let Gate::Patient { task, .. } = cycle.graph[gate] else { continue };
-            match self.plan.urgency(key.task(task)).latest_safe_start().unwrap_or(Time::NEVER) {
+            let last_call =
+                self.plan.urgency(key.task(task)).latest_safe_start().filter(|_| self.plan.fits(cycle));
+            match last_call.unwrap_or(Time::NEVER) {
                 _ if cycle.truth(gate) != Truth::Open => {}
                 last_call if last_call <= self.now => {
                     self.cycle_mut(key).stop_waiting(gate);

@@ -193,13 +193,9 @@ impl Engine {
         }
     }
 
-    /// A later attempt at the same work exists, so this one's end was among the writes that were lost.
-    fn supersede(&mut self, id: AttemptId) {
-        let name = self.owner_name(&self.attempts[&id].owner);
-        let Some(attempt) = self.attempts.get_mut(&id) else { return };
-        if let Owner::Task(task) = std::mem::replace(&mut attempt.owner, Owner::Unknown(Box::new(name))) {
-            self.disown(task);
-        }
+    /// Another attempt at the same work takes this one's place.
+    pub(super) fn supersede(&mut self, id: AttemptId) {
+        self.detach(id);
         self.stop(id, StopReason::Replaced);
     }
 

@@ -6,10 +6,13 @@ use isotach_workflow::{Span, Time};
 
 use super::attempts::{Dispatch, LOSSES_FORGIVEN};
 use super::{Engine, Timer};
-use crate::{AttemptId, NodeSet, Note, Outcome, Owner, PoolId, Sequel, TaskKey, TaskState, Work};
+use crate::{
+    AttemptId, Cycle, NodeSet, Note, Outcome, Owner, PoolId, Sequel, StopReason, TaskKey, TaskState, Work,
+};
 
 impl Engine {
     pub(crate) fn start_task(&mut self, key: TaskKey, pool: PoolId, nodes: NodeSet) {
+        let members = self.fix_members(key);
         let cycle = &self.cycles[&key.cycle];
         let template = cycle.graph.template(key.task);
         let (try_number, now) = (cycle.task(key.task).tries.saturating_add(1), self.now);
@@ -26,6 +29,7 @@ impl Engine {
                 task,
                 workflow: cycle.workflow.clone(),
                 missing_inputs: cycle.missing_inputs(),
+                members,
             },
         };
         self.launch(dispatch);
@@ -62,6 +66,8 @@ impl Engine {
         outcome: Outcome,
     ) {
         let (now, task) = (self.now, key.task);
+        let stop = self.attempts.get(&attempt).and_then(|attempt| attempt.stop);
+        let was_killed = matches!(stop, Some((_, StopReason::Cancelled)));
         let cycle = self.cycle_mut(key.cycle);
         let graph = cycle.graph.clone();
         let run = cycle.run_mut(task);
@@ -71,21 +77,22 @@ impl Engine {
         let sequel = if outcome == Outcome::SUCCESS {
             cycle.end(task, TaskState::Succeeded, at);
             Sequel::Succeeded
-        } else if blameless {
+        } else if blameless && !was_killed {
             cycle.retry(task, None);
             Sequel::Retry { at: now }
         } else {
             run.failures = run.failures.saturating_add(1);
             let (failures, template) = (u32::from(run.failures), graph.template(task));
-            if failures <= template.retries && failures < u32::from(u16::MAX) {
+            if !was_killed && failures <= template.retries && failures < u32::from(u16::MAX) {
                 let again = now.max(at + template.backoff(failures));
                 cycle.retry(task, Some(again).filter(|&again| again > now));
                 Sequel::Retry { at: again }
-            } else if cycle.tolerates_task(task) {
-                cycle.end(task, TaskState::Tolerated, at);
+            } else if cycle.open_fallback(task).is_some() && !cycle.expired {
+                cycle.await_fallback(task);
+                Sequel::AwaitsFallback
+            } else if cycle.fail(task, at) == TaskState::Tolerated {
                 Sequel::Tolerated
             } else {
-                cycle.end(task, TaskState::Failed, at);
                 Sequel::Failed
             }
         };
@@ -104,8 +111,9 @@ impl Engine {
     }
 
     pub(super) fn retry_due(&mut self, key: TaskKey) {
-        let run =
-            self.cycles.get(&key.cycle).filter(|cycle| cycle.is_open()).map(|cycle| cycle.task(key.task));
+        // After a reload the index may mean another task, or none.
+        let has_task = |cycle: &&Cycle| cycle.is_open() && key.task.index() < cycle.graph.tasks.len();
+        let run = self.cycle(key.cycle).filter(has_task).map(|cycle| cycle.task(key.task));
         if run.is_some_and(|run| run.state == TaskState::BackOff && run.ended() <= Some(self.now)) {
             self.cycle_mut(key.cycle).retry(key.task, None);
         }

@@ -6,8 +6,9 @@
 
 use std::sync::Arc;
 
-use isotach_workflow::{Amount, Fact, Gate, GateIx, Request, Signal, Span, Step, TaskIx, Time};
+use isotach_workflow::{Amount, Fact, Gate, GateIx, Request, Signal, Span, Step, TaskIx, TemplateIx, Time};
 
+use super::FallbackTimes;
 use super::outlook::{Pass, Stay};
 use super::urgency::Urgency;
 use crate::capacity::{Change, Load, Sizes, Timeline};
@@ -39,6 +40,8 @@ pub(super) struct Demand {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Upcoming {
     pub task: TaskKey,
+    /// Its own, or that of the fallback that it is expected to take.
+    pub template: TemplateIx,
     pub pool: PoolId,
     pub ready_from: Time,
     /// See [`Times::lead`](super::times::Times::lead).
@@ -83,13 +86,25 @@ impl Demand {
         now: Time,
     ) -> Demand {
         let (cycle, graph) = (pass.cycle, &pass.cycle.graph);
+        if cycle.research {
+            return Demand::default();
+        }
+        let is_ruled_out = |task: usize, stay: &Stay| {
+            stay.falls_back && stay.start.early > pass.fallbacks[&TaskIx(task as u32)].task_by
+        };
         let window = |(task, stay): (usize, &Stay)| match footprints[graph.tasks[task].template.index()] {
-            Some((pool, spare)) if stay.start.early < Time::NEVER && stay.end.late < Time::NEVER => Window {
-                from: coarsen(stay.start.early, now).0,
-                to: coarsen(stay.end.late, now).1,
-                pool,
-                spare,
-            },
+            Some((pool, spare))
+                if stay.start.early < Time::NEVER
+                    && stay.end.late < Time::NEVER
+                    && !is_ruled_out(task, stay) =>
+            {
+                Window {
+                    from: coarsen(stay.start.early, now).0,
+                    to: coarsen(stay.end.late, now).1,
+                    pool,
+                    spare,
+                }
+            }
             _ => Window { from: now, to: now, pool: PoolId::DEFAULT, spare: Load::ZERO },
         };
         let windows = pass.stays.iter().enumerate().map(window).collect();
@@ -111,12 +126,14 @@ impl Demand {
             if !pools[pool.index()].all_suit(request.each) {
                 demand.special.push((pool, request.each, window.from, window.to, request.nodes));
             }
-            let waiting = matches!(cycle.task(task).state, TaskState::Waiting | TaskState::BackOff);
+            let waiting =
+                matches!(cycle.task(task).state, TaskState::Waiting | TaskState::BackOff) && !stay.falls_back;
             if let Some(notice) =
                 notice.filter(|notice| waiting && is_pressed(stay, urgencies[task.index()], *notice))
             {
                 demand.upcoming.push(Upcoming {
                     task: cycle.key.task(task),
+                    template: graph[task].template,
                     pool,
                     ready_from: stay.start.early
                         + (stay.start.usual - stay.start.early).scaled(notice.patience),
@@ -125,6 +142,11 @@ impl Demand {
                     heir_of: heir.heir_of,
                 });
             }
+        }
+        for (&task, &times) in &pass.fallbacks {
+            demand
+                .upcoming
+                .extend(ledger.reserve_fallback(task, times, footprints, now).filter(|_| notice.is_some()));
         }
         demand.upcoming.sort_by_key(|upcoming| upcoming.ready_from);
         demand.upcoming.truncate(UPCOMING_LISTED);
@@ -148,6 +170,37 @@ impl Ledger<'_> {
         }
         self.hold(window.pool, window.from, window.to, heir.wanted);
         heir
+    }
+
+    /// Keeps what a fallback needs beyond its task's window, until the task has started. Returns it if
+    /// nodes should be cleared for it.
+    fn reserve_fallback(
+        &mut self,
+        task: TaskIx,
+        times: FallbackTimes,
+        footprints: &[Footprint],
+        now: Time,
+    ) -> Option<Upcoming> {
+        let (cycle, graph) = (self.cycle, &self.cycle.graph);
+        let template =
+            cycle.open_fallback(task).filter(|_| cycle.task(task).state != TaskState::Running)?.template;
+        let (pool, load) = footprints[template.index()]?;
+        let from = times.decision.max(now);
+        let to = from + cycle.expected.runtimes[template.index()].late;
+        self.hold(pool, from, to, load);
+        let own = self.windows[task.index()];
+        if let Some((_, shared)) = footprints[graph[task].template.index()].filter(|_| own.pool == pool) {
+            self.hold(pool, from.max(own.from), to.min(own.to), -load.min(shared));
+        }
+        times.expected.then(|| Upcoming {
+            task: cycle.key.task(task),
+            template,
+            pool,
+            ready_from: from,
+            lead: Span::ZERO,
+            extra_nodes: graph[template].request.nodes,
+            heir_of: None,
+        })
     }
 
     /// Returns whether nothing is left behind this gate.

@@ -4,6 +4,7 @@
 //! happened to keeps its part of that plan, so a pass costs what has changed.
 
 mod demand;
+mod fallback;
 mod outlook;
 mod part;
 mod placement;
@@ -19,6 +20,7 @@ use isotach_workflow::{Amount, Span, Time};
 use rustc_hash::FxHashMap;
 
 pub(crate) use demand::Upcoming;
+pub use fallback::FallbackTimes;
 use outlook::Stay;
 use part::{Outlook, Part, link_times};
 use placement::Order;
@@ -130,7 +132,7 @@ impl Plan {
     /// `None` if the task has ended, cannot run, or is not in this plan.
     pub fn task(&self, task: TaskKey) -> Option<Slot> {
         let planned = self.cycle(task.cycle)?;
-        let Stay { start, end } = *planned.outlook.stays.get(task.task.index())?;
+        let Stay { start, end, .. } = *planned.outlook.stays.get(task.task.index())?;
         (start.usual < Time::NEVER).then(|| Slot {
             start: start.usual,
             end: end.usual,
@@ -138,6 +140,17 @@ impl Plan {
             earliest_start: start.early,
             latest_end: end.late,
         })
+    }
+
+    /// `None` unless the task has a fallback that is undecided, and a deadline behind it.
+    pub fn fallback(&self, task: TaskKey) -> Option<FallbackTimes> {
+        let planned = self.cycle(task.cycle)?;
+        planned.outlook.fallbacks.get(&task.task).or(planned.kept.free.fallbacks.get(&task.task)).copied()
+    }
+
+    /// Whether this plan has seen the cycle as it is now defined.
+    pub(crate) fn fits(&self, cycle: &Cycle) -> bool {
+        self.cycle(cycle.key).is_some_and(|planned| Arc::ptr_eq(&planned.kept.graph, &cycle.graph))
     }
 
     pub fn reserved(&self, pool: PoolId) -> Vec<Reserved> {

@@ -1,12 +1,14 @@
 //! When each task of a cycle will start and end, from the facts forwards.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 
 use isotach_workflow::{Fact, Gate, GateIx, InputIx, InputSignal, Signal, Span, Step, TaskIx, Time};
+use rustc_hash::FxHashMap;
 
+use super::FallbackTimes;
 use super::times::Times;
-use super::urgency::Urgency;
+use super::urgency::{Urgencies, Urgency};
 use crate::cycle::{Cycle, Truth};
 use crate::history::Estimate;
 use crate::{InputState, Phase, TaskState};
@@ -20,12 +22,17 @@ const RERUN_WINDOW: Span = Span::HOUR;
 pub(super) struct Stay {
     pub start: Times,
     pub end: Times,
+    /// These are the times of its fallback, which is expected to be taken.
+    pub falls_back: bool,
 }
 
 /// A pass over one cycle. A step may be taken once those that it depends on have been.
 pub(super) struct Pass<'a> {
     pub cycle: &'a Cycle,
     urgencies: &'a [Urgency],
+    as_fallbacks: &'a FxHashMap<TaskIx, Urgency>,
+    /// Those that are undecided, and have a deadline behind them.
+    pub fallbacks: BTreeMap<TaskIx, FallbackTimes>,
     now: Time,
     pub stays: Vec<Stay>,
     gates: Vec<Times>,
@@ -38,13 +45,18 @@ pub(super) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(cycle: &'a Cycle, urgencies: &'a [Urgency], now: Time) -> Pass<'a> {
+    pub fn new(cycle: &'a Cycle, urgencies: &'a Urgencies, now: Time) -> Pass<'a> {
         let graph = &cycle.graph;
         let mut pass = Pass {
             cycle,
-            urgencies,
+            urgencies: &urgencies.tasks,
+            as_fallbacks: &urgencies.fallbacks,
+            fallbacks: BTreeMap::new(),
             now,
-            stays: vec![Stay { start: Times::NEVER, end: Times::NEVER }; graph.tasks.len()],
+            stays: vec![
+                Stay { start: Times::NEVER, end: Times::NEVER, falls_back: false };
+                graph.tasks.len()
+            ],
             gates: vec![Times::NEVER; graph.gates.len()],
             places: vec![BinaryHeap::new(); graph.limits.len()],
             handovers: Vec::new(),
@@ -100,7 +112,10 @@ impl<'a> Pass<'a> {
         let (cycle, now) = (self.cycle, self.now);
         let run = cycle.task(task);
         let ready = match run.state {
-            TaskState::Running => return,
+            TaskState::Running => {
+                self.falls_back(task, Times::PAST);
+                return;
+            }
             TaskState::Ready => Times::at(now),
             TaskState::BackOff => Times::at(run.ended().unwrap_or(now).max(now)),
             TaskState::Failed => {
@@ -119,19 +134,64 @@ impl<'a> Pass<'a> {
                     self.stays[task.index()].end = Times::at(opens);
                     return;
                 }
-                let needs = cycle.graph[task].needs.map_or(Times::PAST, |gate| self.gates[gate.index()]);
-                if let Some(gate) = cycle.graph[task].needs.filter(|_| needs.early >= Time::NEVER) {
-                    self.stays[task.index()].end = self.decided(gate);
+                let marks = cycle.marks(task);
+                if marks.spent {
+                    self.falls_back(task, Times::NEVER);
                     return;
+                }
+                let gate = cycle.graph[task].needs.filter(|_| !marks.triggered);
+                let mut needs = gate.map_or(Times::PAST, |gate| self.gates[gate.index()]);
+                if let Some(gate) = gate.filter(|_| needs.early >= Time::NEVER) {
+                    self.stays[task.index()].end = self.decided(gate);
+                    self.falls_back(task, Times::NEVER);
+                    return;
+                }
+                if marks.held {
+                    // Its nodes are kept for as long as a release could still save a deadline.
+                    if self.urgencies[task.index()].latest_start() < Some(now) {
+                        return;
+                    }
+                    needs.usual = Time::NEVER;
                 }
                 let unskipped = cycle.graph[task].skip_if.map_or(Times::PAST, |gate| self.decided(gate));
                 Times::at(opens).max(needs).max(unskipped)
             }
             _ => return,
         };
+        if self.falls_back(task, ready) {
+            return;
+        }
         let runtime = cycle.runtime(task);
         let start = fit(self.within_limits(task, ready), runtime);
-        self.settle(task, Stay { start, end: start.after(runtime) });
+        if !self.falls_back(task, start) {
+            self.settle(task, Stay { start, end: start.after(runtime), falls_back: false });
+        }
+    }
+
+    /// Works out the times of the task's fallback, and plans on that if `start` is too late.
+    #[inline]
+    fn falls_back(&mut self, task: TaskIx, start: Times) -> bool {
+        let cycle = self.cycle;
+        let Some(fallback) = cycle.undecided_fallback(task) else { return false };
+        let ready =
+            fallback.needs.map_or(Times::PAST, |gate| self.gates[gate.index()]).max(Times::at(self.now));
+        let (own, cheaper) = (self.urgencies[task.index()], self.as_fallbacks.get(&task));
+        let Some(mut times) =
+            cheaper.and_then(|&cheaper| FallbackTimes::of(own, cheaper, start.usual, ready.usual))
+        else {
+            return false;
+        };
+        times.expected &= cycle.is_open() && !cycle.marks(task).held && cycle.open_fallback(task).is_some();
+        self.fallbacks.insert(task, times);
+        if times.expected {
+            let taken = ready.max(Times::at(times.decision));
+            // The task keeps its own window while it could still surprise us.
+            let early = if start.early <= times.task_by { start.early.min(taken.early) } else { taken.early };
+            let start = Times { early, lead: Span::ZERO, ..taken };
+            let end = start.after(cycle.expected.runtimes[fallback.template.index()]);
+            self.settle(task, Stay { start, end, falls_back: true });
+        }
+        times.expected
     }
 
     /// When it will be known whether the gate holds, at the latest.
@@ -188,7 +248,7 @@ pub(super) fn fact_times(cycle: &Cycle, stays: &[Stay], fact: Fact, now: Time) -
         (Truth::Never, _) | (_, Fact::Input(_, InputSignal::Missing)) => Times::NEVER,
         (_, Fact::Input(input, _)) => arrival(cycle, input, now),
         (_, Fact::Task(task, signal)) => {
-            let Some(&Stay { start, end }) = stays.get(task.index()) else { return Times::NEVER };
+            let Some(&stay @ Stay { start, end, .. }) = stays.get(task.index()) else { return Times::NEVER };
             let taken = start.early < Time::NEVER;
             match signal {
                 Signal::Ended => end,
@@ -205,16 +265,16 @@ pub(super) fn fact_times(cycle: &Cycle, stays: &[Stay], fact: Fact, now: Time) -
                         set
                     }
                 }
-                Signal::Meter { meter, at_least } => {
-                    meter_times(cycle, task, meter, at_least, Stay { start, end }, now)
-                }
+                Signal::Meter { meter, at_least } => meter_times(cycle, task, meter, at_least, stay, now),
             }
         }
     }
 }
 
 fn meter_times(cycle: &Cycle, task: TaskIx, meter: u16, at_least: i64, stay: Stay, now: Time) -> Times {
-    let last = cycle.graph.template(task).meters[usize::from(meter)].end;
+    let fallback = cycle.graph.fallback(task).filter(|_| stay.falls_back);
+    let template = fallback.map_or(cycle.graph[task].template, |fallback| fallback.template);
+    let last = cycle.graph[template].meters[usize::from(meter)].end;
     if at_least >= last {
         return stay.end;
     }
@@ -280,5 +340,5 @@ fn running_stay(cycle: &Cycle, task: TaskIx, now: Time) -> Stay {
             }
         }
     };
-    Stay { start: Times::at(started), end: end.still_to_come(now, started) }
+    Stay { start: Times::at(started), end: end.still_to_come(now, started), falls_back: false }
 }

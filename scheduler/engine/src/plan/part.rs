@@ -1,9 +1,11 @@
 //! Each cycle's part of the plan as if capacity were no object, worked out or taken from the last plan.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use isotach_workflow::{Fact, Graph, OutsideIx, Span, TaskIx, Time};
 
+use super::FallbackTimes;
 use super::demand::{Demand, Footprint};
 use super::outlook::{Pass, Stay, fact_times};
 use super::rectangles::{self, Burst};
@@ -38,6 +40,7 @@ pub(super) struct Kept {
 pub(super) struct Outlook {
     pub stays: Vec<Stay>,
     pub demand: Demand,
+    pub fallbacks: BTreeMap<TaskIx, FallbackTimes>,
     /// What it took the needs on other cycles to be.
     pub outside: Vec<Times>,
     pub stale_at: Time,
@@ -109,7 +112,7 @@ fn look_forward(parts: &mut [Part], index: usize, snapshot: &Snapshot) {
         return;
     }
     let outside: Vec<Times> = links.map(outside).collect();
-    let pass = Pass::new(&part.cycle, &part.urgencies.tasks, now).run(&outside);
+    let pass = Pass::new(&part.cycle, &part.urgencies, now).run(&outside);
     parts[index].free = Arc::new(part.outlook(pass, outside, snapshot));
 }
 
@@ -167,7 +170,9 @@ impl Part {
                 };
                 let footprints: Arc<[Footprint]> = cycle.graph.templates.iter().map(footprint).collect();
                 let bursts = match snapshot.protection {
-                    Protection::Rectangles(margins) => rectangles::bursts(cycle, &footprints, margins),
+                    Protection::Rectangles(margins) if !cycle.research => {
+                        rectangles::bursts(cycle, &footprints, margins)
+                    }
                     _ => Vec::new(),
                 };
                 Part {
@@ -222,6 +227,7 @@ impl Part {
         Outlook {
             has_misfit,
             stays: pass.stays,
+            fallbacks: pass.fallbacks,
             demand: Demand { rectangles, ..demand },
             outside,
             stale_at,

@@ -139,7 +139,7 @@ fn is_fewer(misses: &BTreeMap<Reverse<i32>, u32>, than: &BTreeMap<Reverse<i32>, 
 impl<'a, 'b> Placer<'a, 'b> {
     fn new(parts: &'a [Part], grounds: &'b [Ground], ranks: Vec<Vec<Rank>>, now: Time) -> Placer<'a, 'b> {
         let lane = |ground: &Ground| Lane { used: ground.taken.clone(), searched: FxHashMap::default() };
-        let passes = parts.iter().map(|part| Pass::new(&part.cycle, &part.urgencies.tasks, now)).collect();
+        let passes = parts.iter().map(|part| Pass::new(&part.cycle, &part.urgencies, now)).collect();
         Placer {
             parts,
             grounds,
@@ -180,7 +180,9 @@ impl<'a, 'b> Placer<'a, 'b> {
     }
 
     fn hold_running(&mut self, index: usize, task: TaskIx) {
-        if let Some((pool, load)) = self.parts[index].footprint(task) {
+        if let Some((pool, load)) =
+            self.parts[index].footprint(task).filter(|_| !self.parts[index].cycle.research)
+        {
             let end = self.placed.passes[index].stays[task.index()].end;
             for (lane, end) in self.lanes[pool.index()].iter_mut().zip([end.usual, end.late]) {
                 lane.hold(self.now, end.max(self.now + Span::from_millis(1)), load);
@@ -205,9 +207,7 @@ impl<'a, 'b> Placer<'a, 'b> {
             Fact::Input(..) => None,
         };
         match step {
-            Step::Task(task) => {
-                stack.extend(cycle.graph[task].needs.into_iter().chain(cycle.graph[task].skip_if).map(gate))
-            }
+            Step::Task(task) => stack.extend(cycle.graph[task].conditions().map(gate)),
             Step::Gate(own) => match &cycle.graph[own] {
                 Gate::AtLeast { of, .. } => stack.extend(of.iter().rev().copied().map(gate)),
                 _ if cycle.truth(own) != Truth::Open => {}

@@ -7,7 +7,7 @@ use isotach_workflow::{Fact, Gate, Span, Step, TaskIx, Time};
 use super::demand::{Footprint, merged};
 use super::outlook::Pass;
 use super::times::Times;
-use super::urgency::Urgency;
+use super::urgency::{Urgencies, Urgency};
 use crate::PoolId;
 use crate::capacity::{Change, Load, Timeline};
 use crate::cycle::{Cycle, Expected};
@@ -28,7 +28,7 @@ pub(super) fn bursts(cycle: &Cycle, footprints: &[Footprint], margins: Margins) 
     let mut fresh = Cycle::new(cycle.key, cycle.workflow.clone(), cycle.cold_start);
     fresh.expected = Arc::new(Expected::declared(&fresh.graph));
     let graph = &fresh.graph;
-    let urgencies = vec![Urgency::NONE; graph.tasks.len()];
+    let urgencies = Urgencies { tasks: vec![Urgency::NONE; graph.tasks.len()], ..Urgencies::default() };
     let stays = Pass::new(&fresh, &urgencies, Time::MIN).run(&vec![Times::PAST; graph.outside.len()]).stays;
 
     let group = components(&fresh);

@@ -20,6 +20,8 @@ pub struct Sketch {
     /// By task. `None` for those in `unplaced`.
     pub slots: Vec<Option<Slot>>,
     pub unplaced: Vec<(TaskIx, Unplaced)>,
+    /// For each fallback that a deadline lies behind, the last start at which it is on time.
+    pub fallbacks: Vec<(TaskIx, Time)>,
     /// Whether every task fits, and every deadline, declared or inherited, is kept.
     pub feasible: bool,
     /// In order. It ends at the deadline with least slack or, with no deadline, at the last task.
@@ -90,6 +92,7 @@ pub fn sketch(workflow: &Arc<Workflow>, time: Time, cold_start: bool, nodes: u32
             .map(|(last, _)| path_to(last, &part.cycle, stays))
             .unwrap_or_default(),
         peak_nodes: peak.node_count().max((peak.cores as u64).div_ceil(u64::from(node.cores.max(1))) as u32),
+        fallbacks: part.free.fallbacks.iter().map(|(&task, times)| (task, times.last_chance)).collect(),
         slots,
         unplaced,
     }

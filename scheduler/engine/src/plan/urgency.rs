@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use isotach_workflow::{Fact, Gate, Missed, Signal, Span, Step, TaskIx, Time};
+use isotach_workflow::{Fact, Gate, Missed, Signal, Span, Step, TaskIx, TemplateIx, Time};
+
+use rustc_hash::FxHashMap;
 
 use crate::cycle::{Cycle, Truth};
 use crate::history::Estimate;
@@ -34,6 +36,8 @@ pub(crate) struct Rank {
 #[derive(Debug, Default)]
 pub(super) struct Urgencies {
     pub tasks: Vec<Urgency>,
+    /// What each task that has a fallback would have, as its fallback.
+    pub fallbacks: FxHashMap<TaskIx, Urgency>,
     /// What this cycle asks of others, by [`OutsideIx`](isotach_workflow::OutsideIx).
     pub outside: Vec<Urgency>,
     /// What other cycles asked of this one.
@@ -105,22 +109,29 @@ impl Urgencies {
     /// `counts` says whether a task's own deadline is still worth working for.
     pub fn of(cycle: &Cycle, inherited: Vec<(Fact, Urgency)>, counts: impl Fn(TaskIx) -> bool) -> Urgencies {
         let graph = &cycle.graph;
-        let own = Urgency { priority: cycle.workflow.priority, ..Urgency::NONE };
+        let own = Urgency { priority: cycle.usual_priority(), ..Urgency::NONE };
         let mut tasks = vec![own; graph.tasks.len()];
+        cycle.marked().for_each(|(task, _)| tasks[task.index()].priority = cycle.priority(task));
+        let mut fallbacks = FxHashMap::default();
         let mut gates = vec![Urgency::NONE; graph.gates.len()];
         let mut outside = vec![Urgency::NONE; graph.outside.len()];
         for &(fact, urgency) in &inherited {
-            pass_to_fact(cycle, &mut tasks, fact, Urgency { tail: Span::ZERO, ..urgency });
+            pass_to_fact(cycle, &mut tasks, &mut fallbacks, fact, Urgency { tail: Span::ZERO, ..urgency });
         }
         for &step in graph.order.iter().rev() {
             match step {
                 Step::Task(task) => {
                     let due = cycle.deadline(task).filter(|_| counts(task)).unwrap_or(Time::NEVER);
-                    let urgency = tasks[task.index()].join(Urgency { latest: due, ..own }.before(
-                        cycle.runtime(task),
-                        1,
-                        1,
-                    ));
+                    let due = Urgency { latest: due, ..Urgency::NONE };
+                    let urgency = tasks[task.index()].join(due.before(cycle.runtime(task), 1, 1));
+                    if let Some(fallback) = graph.fallback(task) {
+                        let own = fallbacks.entry(task).or_insert(Urgency::NONE);
+                        *own = own.join(due.before(cycle.expected.runtimes[fallback.template.index()], 1, 1));
+                        if let Some(gate) = fallback.needs {
+                            gates[gate.index()] =
+                                gates[gate.index()].join(Urgency { priority: urgency.priority, ..*own });
+                        }
+                    }
                     tasks[task.index()] = urgency;
                     if !cycle.task(task).state.is_final() {
                         for gate in graph[task].needs.into_iter().chain(graph[task].skip_if) {
@@ -135,7 +146,7 @@ impl Urgencies {
                     };
                     match &graph[gate] {
                         _ if cycle.truth(gate) == Truth::Never => {}
-                        Gate::Fact(fact) => pass_to_fact(cycle, &mut tasks, *fact, urgency),
+                        Gate::Fact(fact) => pass_to_fact(cycle, &mut tasks, &mut fallbacks, *fact, urgency),
                         Gate::Wait(_) => {}
                         Gate::Outside(index) => outside[index.index()] = urgency,
                         Gate::AtLeast { of, .. } => of.iter().copied().for_each(pass_on),
@@ -144,21 +155,34 @@ impl Urgencies {
                 }
             }
         }
-        Urgencies { tasks, outside, inherited, version: cycle.urgency_version }
+        Urgencies { tasks, fallbacks, outside, inherited, version: cycle.urgency_version }
     }
 }
 
-fn pass_to_fact(cycle: &Cycle, tasks: &mut [Urgency], fact: Fact, urgency: Urgency) {
+fn pass_to_fact(
+    cycle: &Cycle,
+    tasks: &mut [Urgency],
+    fallbacks: &mut FxHashMap<TaskIx, Urgency>,
+    fact: Fact,
+    urgency: Urgency,
+) {
     let Fact::Task(task, signal) = fact else { return };
-    let runtime = cycle.runtime(task);
-    let start_by = match signal {
-        Signal::Started | Signal::Skipped => urgency,
-        Signal::Succeeded | Signal::Failed | Signal::Ended => urgency.before(runtime, 1, 1),
-        Signal::Event(event) => urgency.before(cycle.event_time(task, event), 1, 1),
-        Signal::Meter { meter, at_least } => {
-            let end = cycle.graph.template(task).meters[usize::from(meter)].end;
-            urgency.before(runtime, at_least.max(0), end)
+    let start_by = |template: TemplateIx| {
+        let runtime = cycle.expected.runtimes[template.index()];
+        match signal {
+            Signal::Started | Signal::Skipped => urgency,
+            Signal::Succeeded | Signal::Failed | Signal::Ended => urgency.before(runtime, 1, 1),
+            Signal::Event(event) => urgency.before(cycle.event_time_as(template, event), 1, 1),
+            Signal::Meter { meter, at_least } => match &cycle.graph[template] {
+                // What lies beyond a fallback is skipped, and so cannot be late.
+                own if own.is_fallback && at_least > own.meters[usize::from(meter)].end => Urgency::NONE,
+                own => urgency.before(runtime, at_least.max(0), own.meters[usize::from(meter)].end),
+            },
         }
     };
-    tasks[task.index()] = tasks[task.index()].join(start_by);
+    tasks[task.index()] = tasks[task.index()].join(start_by(cycle.graph[task].template));
+    if let Some(fallback) = cycle.graph.fallback(task) {
+        let own = fallbacks.entry(task).or_insert(Urgency::NONE);
+        *own = own.join(start_by(fallback.template));
+    }
 }

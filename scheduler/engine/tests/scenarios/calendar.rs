@@ -161,22 +161,6 @@ fn a_cycle_that_was_run_early_by_hand_is_not_run_again() {
 }
 
 #[test]
-fn a_reload_starts_nothing_twice_and_open_cycles_keep_their_definition() {
-    let edition = |last: &str| {
-        format!("name: w\ncycles: {{every: 1h}}\ntasks:\n  {last}: {{~ needs: a}}\n  a: {{~ runtime: 10m}}")
-    };
-    for clock in ["00:00", "00:05", "00:10", "00:30"] {
-        let mut world = World::with_nodes(1);
-        world.load(&edition("old"));
-        world.run_until(clock);
-        world.load(&edition("new"));
-        world.run_until("01:30");
-        let names: Vec<&str> = world.runs.iter().map(|run| &*run.name).collect();
-        assert_eq!(names, ["a", "old", "a", "new"], "reloaded at {clock}");
-    }
-}
-
-#[test]
 fn no_task_stands_aside_for_a_cycle_that_waits_for_its_own_to_end() {
     let mut world = World::with_nodes(1);
     world.arrives("obs", "10m");

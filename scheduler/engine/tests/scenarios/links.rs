@@ -76,16 +76,6 @@ fn a_cold_start_gets_past_a_predecessor_that_failed() {
 }
 
 #[test]
-fn a_cold_start_is_refused_while_the_cycle_has_work_running() {
-    let mut world = World::with_nodes(1);
-    world.script("00:00 forecast", [fails_after("1m")]);
-    world.load(&format!("{CYCLING}\n      fetch: {{~ runtime: 30m}}"));
-    world.run_until("01:10");
-    let order = Command::StartCycle { workflow: "w".into(), time: at("01:00"), cold_start: true };
-    assert!(matches!(world.try_order(order), Err(Refusal::Invalid(_))));
-}
-
-#[test]
 fn repairing_a_predecessor_frees_the_cycles_behind_it() {
     let mut world = World::with_nodes(1);
     world.script("00:00 forecast", [fails_after("1m"), takes("5m")]);

@@ -1,7 +1,7 @@
 //! From the engine's launch to the agent's: the program, and the environment that it is promised.
 
 use anyhow::Result;
-use isotach_engine::{Event, JobId, Launch, Outcome, Report, TaskRef, Work};
+use isotach_engine::{Event, JobId, Launch, Members, Outcome, Report, TaskRef, Work};
 use isotach_proto::agent::{self, Variable};
 use isotach_workflow::{Time, Workflow};
 
@@ -10,7 +10,15 @@ use crate::journal::Entry;
 use crate::protocol;
 
 /// Variables that say something by being set, and so must not be inherited from an enclosing attempt.
-const NOT_INHERITED: [&str; 2] = ["ISOTACH_COLD_START", "ISOTACH_RESTART_COUNT"];
+const NOT_INHERITED: [&str; 5] = [
+    "ISOTACH_COLD_START",
+    "ISOTACH_RESTART_COUNT",
+    "ISOTACH_FALLBACK",
+    "ISOTACH_MEMBERS",
+    "ISOTACH_MISSING_MEMBERS",
+];
+/// Linux starts no program that has a variable of more than 128 KiB.
+const LONGEST_VARIABLE: usize = 127 << 10;
 
 impl Driver {
     pub(super) fn launch(&mut self, now: Time, launch: Launch, outbox: &Outbox) {
@@ -41,7 +49,11 @@ impl Driver {
 
     fn message_for(&self, launch: &Launch) -> Result<agent::Launch> {
         let mut message = match &launch.work {
-            Work::Task { task, workflow, missing_inputs } => self.task(task, workflow, missing_inputs),
+            Work::Task { task, workflow, missing_inputs, members } => {
+                let mut message = self.task(task, workflow, missing_inputs);
+                message.env.extend(member_variables(members));
+                message
+            }
             Work::Job { id, restarts, .. } => self.job(*id, *restarts)?,
         };
         let nodes = || launch.nodes.iter().map(|node| &self.engine.node(node).spec);
@@ -95,6 +107,21 @@ impl Driver {
             ..Default::default()
         })
     }
+}
+
+/// Each `N of` has variables in its own name, and the first has the plain ones too.
+fn member_variables(members: &[Members]) -> impl Iterator<Item = Variable> {
+    let suffix =
+        |of: &str| format!("_{}", of.replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_uppercase());
+    let named = members.iter().map(move |members| (suffix(&members.of), members));
+    let all = members.first().map(|first| (String::new(), first)).into_iter().chain(named);
+    all.flat_map(|(suffix, members)| {
+        [
+            variable(&format!("ISOTACH_MEMBERS{suffix}"), members.present.join(" ")),
+            variable(&format!("ISOTACH_MISSING_MEMBERS{suffix}"), members.missing.join(" ")),
+        ]
+    })
+    .filter(|variable| variable.value.len() <= LONGEST_VARIABLE)
 }
 
 /// As the kernel reads a `#!` line: a program, and at most one argument.

@@ -195,6 +195,8 @@ fn wait(waiting: Waiting) -> client::Wait {
     let kind = match waiting {
         Waiting::ForCycle { .. } => "cycle",
         Waiting::ForNeeds(_) => "needs",
+        Waiting::Held => "held",
+        Waiting::ForFallback { .. } => "fallback",
         Waiting::BackOff { .. } => "back_off",
         Waiting::ForLimit { .. } => "limit",
         Waiting::NeverFits { .. } => "never_fits",

@@ -79,6 +79,16 @@ fn of_note(note: Note) -> Words {
         }
         Note::TaskEnded { task, at, outcome, sequel, .. } => of_task_end(&task, at, &outcome, sequel),
         Note::TaskSkipped { task } => ("task_skipped", Info, task.to_string(), "was skipped".into()),
+        Note::FallbackTaken { task } => (
+            "fallback_taken",
+            Warning,
+            task.to_string(),
+            "runs as its fallback; the cycle is degraded".into(),
+        ),
+        Note::FallbackLapsed { task, tolerated } => {
+            let (kind, level) = if tolerated { ("task_tolerated", Warning) } else { ("task_failed", Alarm) };
+            (kind, level, task.to_string(), "failed, and its fallback cannot be on time".into())
+        }
         Note::JobEnded { job, outcome, end, .. } => {
             let outcome = outcome.map_or_else(|| "did not run".into(), |outcome| outcome.to_string());
             let (kind, text) = match end {
@@ -145,6 +155,11 @@ fn of_task_end(task: &TaskRef, at: Time, outcome: &Outcome, sequel: Sequel) -> W
             }
             _ => ("task_retrying", Warning, format!("{outcome}; it will be tried again")),
         },
+        (Sequel::AwaitsFallback, _) => (
+            "task_awaits_fallback",
+            Alarm,
+            format!("{outcome}; its fallback is taken unless it is rerun in time"),
+        ),
         (Sequel::Tolerated, _) => {
             ("task_tolerated", Warning, format!("{outcome}; the cycle carries on without it"))
         }

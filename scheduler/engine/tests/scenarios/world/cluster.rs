@@ -82,12 +82,16 @@ impl World {
             time_limit: launch.time_limit,
             admission: None,
             missing_inputs: Vec::new(),
+            is_fallback: false,
+            members: Vec::new(),
             signalled: None,
             end: None,
         };
         let template = match &launch.work {
-            Work::Task { task, missing_inputs, .. } => {
+            Work::Task { task, missing_inputs, members, .. } => {
                 (run.name, run.cycle) = (task.name(), Some(task.key.cycle.time));
+                (run.is_fallback, run.members) =
+                    (task.graph.template(task.key.task).is_fallback, members.clone());
                 run.missing_inputs.clone_from(missing_inputs);
                 Some(task.graph.template(task.key.task))
             }

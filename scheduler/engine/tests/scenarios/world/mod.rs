@@ -4,6 +4,7 @@
 //! named `forecast` or, to pick one cycle's, `06:00 forecast`.
 
 mod cluster;
+mod operator;
 mod store;
 mod work;
 
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 pub use isotach_engine::*;
 pub use isotach_workflow::{Amount, Request, Span, Time, Workflow};
+pub use operator::RERUN;
 pub use work::{Act, JobPlan, Run, fails_after, job, takes};
 
 use cluster::Host;

@@ -22,6 +22,8 @@ pub struct Run {
     pub time_limit: Option<Span>,
     pub admission: Option<Admission>,
     pub missing_inputs: Vec<String>,
+    pub is_fallback: bool,
+    pub members: Vec<Members>,
     pub signalled: Option<Time>,
     /// When its last process went.
     pub end: Option<Time>,
