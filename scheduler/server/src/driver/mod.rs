@@ -204,8 +204,8 @@ impl Driver {
         self.saving.add(Write::Deed(now, deed, result.as_ref().err().map(Error::to_string)));
         match (result, program) {
             (Ok(reply), program) => {
-                if let (Reply::Job(job), Some(program)) = (reply, program) {
-                    self.saving.add(Write::Program(job, *program));
+                if let (Reply::Job(job), Some(program)) = (&reply, program) {
+                    self.saving.add(Write::Program(*job, *program));
                 }
                 self.saving.answer_when_durable(reply, answer);
             }
