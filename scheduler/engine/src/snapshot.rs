@@ -6,10 +6,11 @@ use isotach_workflow::{Span, Time};
 
 use crate::capacity::{Change, Load, Sizes};
 use crate::policy::Protection;
-use crate::{Booking, Cycle, CycleKey, Node, Plan, PoolId};
+use crate::{Booking, Cycle, CycleKey, Node, NodeId, Plan, PoolId, Presence, TaskKey};
 
 pub(crate) const DEFAULT_POOL: &str = "default";
 
+#[derive(Clone)]
 pub struct Snapshot {
     pub now: Time,
     /// By key: those ahead, those open and those lately ended.
@@ -33,6 +34,8 @@ pub struct Snapshot {
     pub(crate) booked: Vec<(PoolId, Load)>,
     /// The limits that have no place free.
     pub(crate) full_limits: Vec<(crate::WorkflowId, Arc<str>)>,
+    /// The running tasks whose node is silent, by key.
+    pub(crate) unheard: Vec<(TaskKey, NodeId)>,
     pub(crate) protection: Protection,
     /// The time of the first scheduled cycle that is not in `cycles` yet.
     pub(crate) horizon: Option<Time>,
@@ -49,6 +52,13 @@ impl Snapshot {
     pub fn pools(&self) -> impl Iterator<Item = (PoolId, &str)> {
         let name = |index: usize| self.pool_names.get(index).map_or(DEFAULT_POOL, |name| name);
         (0..self.sizes.len()).map(move |index| (PoolId(index as u16), name(index)))
+    }
+
+    /// The node that runs this task, if it is silent, and since when.
+    pub fn silent_host(&self, task: TaskKey) -> Option<(&Node, Time)> {
+        let index = self.unheard.binary_search_by_key(&task, |&(own, _)| own).ok()?;
+        let node = &self.nodes[self.unheard[index].1.index()];
+        if let Presence::Silent { since } = node.presence { Some((node, since)) } else { None }
     }
 
     pub(crate) fn pool_id(&self, name: Option<&str>) -> Option<PoolId> {
@@ -76,6 +86,7 @@ impl Snapshot {
             unevictable: vec![Vec::new()],
             booked: Vec::new(),
             full_limits: Vec::new(),
+            unheard: Vec::new(),
             protection: Protection::None,
             horizon: None,
             longest_job: Span::ZERO,

@@ -65,12 +65,20 @@ impl Expected {
 impl Cycle {
     #[inline]
     pub(crate) fn runtime(&self, task: TaskIx) -> Estimate {
-        self.expected.runtimes[self.graph[task].template.index()]
+        match &self.drawn {
+            Some(drawn) => Estimate::exactly(drawn.courses[task.index()].takes),
+            None => self.expected.runtimes[self.graph[task].template.index()],
+        }
     }
 
     /// How long after the task's start the event is set.
     pub(crate) fn event_time(&self, task: TaskIx, event: u16) -> Estimate {
-        self.event_time_as(self.graph[task].template, event)
+        let template = self.graph[task].template;
+        let (estimate, usual) = (self.event_time_as(template, event), self.expected.runtimes[template.index()].usual);
+        match self.drawn.is_some() && usual > Span::ZERO {
+            true => Estimate::exactly(self.runtime(task).usual.scaled(estimate.usual.as_secs_f64() / usual.as_secs_f64())),
+            false => estimate,
+        }
     }
 
     pub(crate) fn event_time_as(&self, template: TemplateIx, event: u16) -> Estimate {

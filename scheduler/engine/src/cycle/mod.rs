@@ -9,6 +9,8 @@ mod failure;
 mod fallback;
 mod marks;
 mod orders;
+mod lore;
+mod pace;
 mod state;
 mod stored;
 
@@ -56,6 +58,9 @@ pub struct Cycle {
     /// By [`OutsideIx`].
     pub(crate) links: Vec<Link>,
     pub(crate) expected: Arc<Expected>,
+    pub(crate) lore: Arc<lore::Lore>,
+    /// Only in a rehearsal's own copy.
+    pub(crate) drawn: Option<Box<crate::plan::Drawn>>,
     pub(crate) opened_at: Time,
     /// The time that its conditions on the clock have been told.
     clock: Time,
@@ -78,6 +83,7 @@ struct Progress {
     events: SmallVec<[u16; 4]>,
     /// Each meter's value, and when it reached it.
     meters: SmallVec<[Option<(i64, Time)>; 1]>,
+    trail: pace::Trail,
 }
 
 /// Where a need on another cycle points.
@@ -137,6 +143,8 @@ impl Cycle {
             late: false,
             links: vec![Link::Awaited(key); graph.outside.len()],
             expected: Arc::default(),
+            lore: Arc::default(),
+            drawn: None,
             opened_at: key.time,
             clock: Time::MIN,
             in_arrears: false,
@@ -339,6 +347,9 @@ impl Cycle {
     /// A meter only rises, so that a repeated or overtaken report changes nothing.
     pub(crate) fn set_meter(&mut self, task: TaskIx, meter: u16, value: i64, at: Time) {
         if self.meter_report(task, meter).is_none_or(|(reached, _)| value > reached) {
+            if meter == 0 {
+                self.follow_pace(task, value, at);
+            }
             self.note_meter(task, meter, value, at);
             self.set_state(task, self.task(task).state);
         }

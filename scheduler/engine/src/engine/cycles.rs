@@ -30,7 +30,7 @@ impl Engine {
     pub(super) fn insert_cycle(&mut self, mut cycle: Cycle) {
         let key = cycle.key;
         self.drop_cycle(key);
-        cycle.expected = Arc::new(Expected::learned(&cycle, &mut self.history));
+        cycle.learn(&mut self.history);
         self.versions += 1;
         (cycle.version, cycle.urgency_version) = (self.versions, self.versions);
         // Before it is linked, since what it can do without depends on what has become of the alternatives.
@@ -236,6 +236,10 @@ impl Engine {
         let live: Vec<CycleKey> =
             self.cycles_of(ended.workflow).filter(|cycle| cycle.is_live()).map(|cycle| cycle.key).collect();
         for key in live {
+            // No plan depends on the lore, so the cycle keeps its version. Far cycles learn as they near.
+            if let Some(cycle) = self.cycles.get_mut(&key).filter(|_| key.time <= self.now + Span::DAY) {
+                Arc::make_mut(cycle).refresh_lore(&mut self.history);
+            }
             let expected = Expected::learned(&self.cycles[&key], &mut self.history);
             if self.cycles[&key].expected.differs_from(&expected) {
                 let cycle = self.cycle_mut(key);

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::Engine;
 use super::silence::longer;
 use crate::{
-    AttemptId, Held, Node, NodeId, NodeNews, NodeRecord, NodeSpec, Note, Outcome, Presence, Record, Refusal,
+    AttemptId, Held, Node, NodeId, NodeNews, NodeRecord, NodeSpec, Note, Outcome, Owner, Presence, Record, Refusal, TaskKey,
 };
 
 impl Engine {
@@ -39,6 +39,22 @@ impl Engine {
         if had_work {
             self.lose_attempts(id, |attempt| !held.contains(&attempt));
         }
+    }
+
+    /// The running tasks whose node is silent, by key.
+    pub(super) fn unheard(&self) -> Vec<(TaskKey, NodeId)> {
+        let usable: u32 = self.pools.iter().map(|pool| pool.occupancy.sizes().usable().len()).sum();
+        if usable as usize == self.nodes.len() {
+            return Vec::new();
+        }
+        let is_silent = |node: NodeId| matches!(self.node(node).presence, Presence::Silent { .. });
+        let tasks = self.attempts.values().filter_map(|attempt| match attempt.owner {
+            Owner::Task(task) if attempt.ended.is_none() && is_silent(attempt.head) => Some((task, attempt.head)),
+            _ => None,
+        });
+        let mut tasks: Vec<_> = tasks.collect();
+        tasks.sort_unstable();
+        tasks
     }
 
     pub(super) fn set_drained(&mut self, name: &Arc<str>, reason: Option<String>) -> Result<(), Refusal> {

@@ -96,6 +96,7 @@ impl Engine {
             unevictable: self.pools.iter().map(|pool| pool.tenancies(now, unevictable)).collect(),
             booked: self.booked.iter().map(booked_load).collect(),
             full_limits: self.limits.full().collect(),
+            unheard: self.unheard(),
             protection: self.settings.policy.protection,
             horizon: self.planning.horizon,
             longest_job: self.planning.longest_job,

@@ -6,6 +6,7 @@ use isotach_workflow::{Span, Time};
 
 use super::attempts::{Dispatch, LOSSES_FORGIVEN};
 use super::{Engine, Timer};
+use crate::history::{FAILED, LOST};
 use crate::{
     AttemptId, Cycle, NodeSet, Note, Outcome, Owner, PoolId, Sequel, StopReason, TaskKey, TaskState, Work,
 };
@@ -97,6 +98,10 @@ impl Engine {
             }
         };
         let task = cycle.task_ref(task);
+        if outcome != Outcome::SUCCESS && outcome != Outcome::Stopped {
+            let subject = cycle.runtime_subject(graph[key.task].template);
+            self.history.record(&subject, if blameless { LOST } else { FAILED }, ran);
+        }
         match outcome {
             Outcome::SUCCESS => self.count_success(key, attempt),
             Outcome::Stopped | Outcome::Lost => {}
@@ -124,11 +129,14 @@ impl Engine {
         let cycle = &self.cycles[&key.cycle];
         let template = cycle.graph[key.task].template;
         self.history.record(&cycle.runtime_subject(template), key.cycle.time.hour().into(), ran);
+        cycle.teach_pace(key.task, &mut self.history);
         if cycle.graph[template].tasks.len() > 1 {
             let learned = cycle.learned_runtime(template, &mut self.history);
             if cycle.runtime(key.task).differs_from(learned) {
+                let seen = self.history.seen(&cycle.runtime_subject(template), key.cycle.time.hour());
                 let cycle = self.cycle_mut(key.cycle);
                 Arc::make_mut(&mut cycle.expected).runtimes[template.index()] = learned;
+                Arc::make_mut(&mut cycle.lore).runtimes[template.index()] = seen;
                 cycle.urgency_version = cycle.version;
             }
         }

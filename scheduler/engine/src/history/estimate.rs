@@ -2,7 +2,7 @@
 
 use isotach_workflow::{Span, Template};
 
-use super::Samples;
+use super::Seen;
 
 /// The share of samples that may fall before a window, and after it.
 const BEFORE_WINDOW: f64 = 0.02;
@@ -23,8 +23,9 @@ pub(crate) struct Estimate {
 }
 
 /// Quantiles, since run times and arrivals have long tails that a mean and a deviation would misstate.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(super) struct Summary {
+    pub seen: Seen,
     count: usize,
     low: Span,
     median: Span,
@@ -77,17 +78,12 @@ impl Estimate {
 }
 
 impl Summary {
-    /// Of the samples at `hour` if those stand apart from the rest, and otherwise of all.
-    pub fn of(samples: &Samples, hour: u8) -> Summary {
-        let values = |wanted: &dyn Fn(u32) -> bool| {
-            samples.0.iter().filter(|(tag, _)| wanted(*tag)).map(|&(_, value)| value).collect::<Vec<Span>>()
-        };
-        let all = Summary::of_values(values(&|_| true));
-        let own = values(&|tag| tag == u32::from(hour));
-        if own.len() < TRUSTED || own.len() == all.count {
+    /// Of one hour's samples if those stand apart from the rest, and otherwise of all.
+    pub fn of(all: &Seen, own: Seen) -> Summary {
+        let (all, own) = (Summary::of_seen(all.clone()), Summary::of_seen(own));
+        if own.count < TRUSTED || own.count == all.count {
             return all;
         }
-        let own = Summary::of_values(own);
         // The rule asks for several standard errors, and for a gap that matters beside the whole range.
         let noise = (own.high - own.low).scaled(2.0 / (own.count as f64).sqrt());
         let outside = |reference: Span| (own.median - reference).max(reference - own.median);
@@ -96,22 +92,20 @@ impl Summary {
         if shifted || narrower { own } else { all }
     }
 
-    fn of_values(mut values: Vec<Span>) -> Summary {
-        values.sort_unstable();
-        let last = values.len().saturating_sub(1) as f64;
-        let quantile = |share: f64| values.get((last * share).round() as usize).copied().unwrap_or_default();
+    fn of_seen(seen: Seen) -> Summary {
         Summary {
-            count: values.len(),
-            low: quantile(BEFORE_WINDOW),
-            median: quantile(0.5),
-            upper: quantile(0.95),
-            high: quantile(1.0 - AFTER_WINDOW),
+            count: seen.values.len(),
+            low: seen.quantile(BEFORE_WINDOW),
+            median: seen.quantile(0.5),
+            upper: seen.quantile(0.95),
+            high: seen.quantile(1.0 - AFTER_WINDOW),
+            seen,
         }
     }
 
     /// The prior's margins shrink as samples come, since a few samples understate the range.
     /// A `signed` quantity is an offset, whose margins do not scale with its size.
-    pub fn refine(self, prior: Estimate, signed: bool) -> Estimate {
+    pub fn refine(&self, prior: Estimate, signed: bool) -> Estimate {
         if self.count == 0 {
             return prior;
         }

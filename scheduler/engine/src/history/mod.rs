@@ -2,6 +2,7 @@
 
 mod estimate;
 mod jobs;
+mod seen;
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -12,6 +13,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use estimate::Estimate;
+pub(crate) use seen::{FAILED, LOST, Seen};
 pub(crate) use jobs::RunTimes;
 
 /// Enough to see a one-in-a-hundred event, and few enough to follow a model upgrade.
@@ -34,6 +36,13 @@ pub enum Subject {
         event: Arc<str>,
         declared: Option<Span>,
     },
+    /// How far into a run, scaled to an hour, a task's first meter reaches this share of its range.
+    Pace {
+        workflow: Arc<str>,
+        task: Arc<str>,
+        percent: u8,
+        declared: Option<Span>,
+    },
     /// How long after `expected` an input arrives.
     Arrival {
         workflow: Arc<str>,
@@ -46,7 +55,8 @@ pub enum Subject {
     },
 }
 
-/// Oldest first. Each is tagged with its cycle's hour or, for a job, its time limit in seconds.
+/// Oldest first. Each is tagged with its cycle's hour, with how it failed or, for a job, with its time limit
+/// in seconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Samples(VecDeque<(u32, Span)>);
 
@@ -61,6 +71,7 @@ struct Series {
     samples: Samples,
     /// Kept until enough new samples have come to move them.
     summaries: Vec<(u8, estimate::Summary)>,
+    all: Option<Seen>,
     since_summary: usize,
     unsaved: bool,
 }
@@ -77,6 +88,7 @@ impl History {
         if series.since_summary > samples.len() / 8 {
             series.since_summary = 0;
             series.summaries.clear();
+            series.all = None;
         }
         if !std::mem::replace(&mut series.unsaved, true) {
             self.unsaved.push(subject.clone());
@@ -89,14 +101,13 @@ impl History {
 
     /// What to expect in a cycle at `hour`, starting from `prior`.
     pub fn estimate(&mut self, subject: &Subject, hour: u8, prior: Estimate) -> Estimate {
-        let Some(series) = self.series.get_mut(subject) else { return prior };
-        let known = series.summaries.iter().find(|(own, _)| *own == hour).map(|&(_, summary)| summary);
-        let summary = known.unwrap_or_else(|| {
-            let summary = estimate::Summary::of(&series.samples, hour);
-            series.summaries.push((hour, summary));
-            summary
-        });
-        summary.refine(prior, matches!(subject, Subject::Arrival { .. }))
+        let signed = matches!(subject, Subject::Arrival { .. });
+        self.series.get_mut(subject).map_or(prior, |series| series.summary(hour).refine(prior, signed))
+    }
+
+    /// The samples that [`History::estimate`] goes by.
+    pub fn seen(&mut self, subject: &Subject, hour: u8) -> Seen {
+        self.series.get_mut(subject).map(|series| series.summary(hour).seen.clone()).unwrap_or_default()
     }
 
     pub fn has_unsaved(&self) -> bool {
@@ -118,6 +129,17 @@ impl History {
     }
 }
 
+impl Series {
+    fn summary(&mut self, hour: u8) -> &estimate::Summary {
+        let index = self.summaries.iter().position(|(own, _)| *own == hour).unwrap_or_else(|| {
+            let all = self.all.get_or_insert_with(|| Seen::of(&self.samples));
+            self.summaries.push((hour, estimate::Summary::of(all, all.at_hour(&self.samples, hour))));
+            self.summaries.len() - 1
+        });
+        &self.summaries[index].1
+    }
+}
+
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let declared = match self {
@@ -127,6 +149,10 @@ impl fmt::Display for Subject {
             }
             Subject::Event { workflow, task, event, declared } => {
                 write!(f, "event {workflow}:{task}.{event}")?;
+                declared
+            }
+            Subject::Pace { workflow, task, percent, declared } => {
+                write!(f, "pace {workflow}:{task} {percent}%")?;
                 declared
             }
             Subject::Arrival { workflow, input, declared } => {

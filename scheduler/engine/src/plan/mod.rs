@@ -9,6 +9,7 @@ mod outlook;
 mod part;
 mod placement;
 mod rectangles;
+mod rehearsal;
 mod reserve;
 mod sketch;
 mod times;
@@ -24,6 +25,7 @@ pub use fallback::FallbackTimes;
 use outlook::Stay;
 use part::{Outlook, Part, link_times};
 use placement::Order;
+pub(crate) use rehearsal::{Course, Drawn, Played, Rehearsal};
 pub use sketch::{Sketch, Unplaced, sketch};
 pub(crate) use urgency::{Rank, Urgency};
 

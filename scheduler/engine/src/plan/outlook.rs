@@ -243,6 +243,9 @@ impl<'a> Pass<'a> {
 
 /// When a fact about `cycle` will hold. Failures are not planned for.
 pub(super) fn fact_times(cycle: &Cycle, stays: &[Stay], fact: Fact, now: Time) -> Times {
+    if let Some(at) = cycle.drawn.as_ref().and_then(|drawn| drawn.holds(cycle, stays, fact, now)) {
+        return Times::at(at);
+    }
     match (cycle.truth_of(fact), fact) {
         (Truth::Met, _) => Times::PAST,
         (Truth::Never, _) | (_, Fact::Input(_, InputSignal::Missing)) => Times::NEVER,
@@ -287,6 +290,9 @@ fn meter_times(cycle: &Cycle, task: TaskIx, meter: u16, at_least: i64, stay: Sta
 
 /// When an input that is still awaited will come, or be done without.
 fn arrival(cycle: &Cycle, input: InputIx, now: Time) -> Times {
+    if let (Some(drawn), InputState::Awaited { .. }) = (&cycle.drawn, cycle.input(input)) {
+        return Times::at(drawn.settles(cycle, input, now));
+    }
     let declared = &cycle.graph[input];
     let expected = cycle.key.time + declared.expected.unwrap_or_default();
     let times = Times {
@@ -317,6 +323,9 @@ fn arrival(cycle: &Cycle, input: InputIx, now: Time) -> Times {
 fn running_stay(cycle: &Cycle, task: TaskIx, now: Time) -> Stay {
     let started = cycle.task(task).started().unwrap_or(now);
     let (runtime, template) = (cycle.runtime(task), cycle.graph.template(task));
+    if cycle.drawn.is_some() {
+        return Stay { start: Times::at(started), end: Times::at((started + runtime.usual).max(now)) };
+    }
     let reports = (0..).zip(&template.meters).filter_map(|(index, meter)| {
         let (value, at) = cycle.meter_report(task, index).filter(|&(value, _)| value > 0)?;
         Some(((value as f64 / meter.end as f64).min(1.0), at))

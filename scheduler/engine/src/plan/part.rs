@@ -145,7 +145,7 @@ pub(super) fn link_times<'a>(
     })
 }
 
-fn index_of(parts: &[Part], key: CycleKey) -> Option<usize> {
+pub(super) fn index_of(parts: &[Part], key: CycleKey) -> Option<usize> {
     parts.binary_search_by_key(&key, |part| part.cycle.key).ok()
 }
 

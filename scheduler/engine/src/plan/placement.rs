@@ -77,7 +77,7 @@ pub(super) fn place<'a>(parts: &'a [Part], grounds: &[Ground], now: Time) -> (Pl
     let attempt = |order: Order, earlier: Option<&Placed>| {
         let ranks = (0..parts.len())
             .map(|index| ranks(&parts[index], order, earlier.map(|placed| &placed.passes[index])));
-        let placed = Placer::new(parts, grounds, ranks.collect(), now).run();
+        let placed = place_by(parts, grounds, ranks.collect(), now);
         (avoidable_misses(parts, &placed), placed, order)
     };
     let mut best = attempt(Order::Priority, None);
@@ -95,6 +95,10 @@ pub(super) fn place<'a>(parts: &'a [Part], grounds: &[Ground], now: Time) -> (Pl
         }
     }
     (best.1, best.2)
+}
+
+pub(super) fn place_by<'a>(parts: &'a [Part], grounds: &[Ground], ranks: Vec<Vec<Rank>>, now: Time) -> Placed<'a> {
+    Placer::new(parts, grounds, ranks, now).run()
 }
 
 /// In triage, a deadline is lost if no capacity could save it or, given an `earlier` placement, that one missed it.

@@ -56,12 +56,16 @@ pub(super) fn contested_grounds(
     if parts.is_empty() || !snapshot.pools().zip(pools).any(contested) && !parts.iter().any(misfit) {
         return None;
     }
+    Some(grounds(snapshot))
+}
+
+pub(super) fn grounds(snapshot: &Snapshot) -> Vec<Ground> {
     let ground = |(pool, _): (PoolId, &str)| Ground {
         capacity: snapshot.sizes[pool.index()].usable_load(),
         taken: Timeline::from_changes(booked(snapshot, pool))
             .with_ending(&snapshot.unevictable[pool.index()]),
     };
-    Some(snapshot.pools().map(ground).collect())
+    snapshot.pools().map(ground).collect()
 }
 
 /// Puts the policy's kind of reservation in place. Cycles beyond the horizon are taken to need as much as

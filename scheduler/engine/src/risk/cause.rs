@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use isotach_workflow::{Span, Time};
 
+use super::trace::{Chain, Fault};
 use crate::explain::{rounded, to_second};
-use crate::{InputRef, TaskRef};
+use crate::snapshot::DEFAULT_POOL;
+use crate::{InputRef, InputState, Phase, Presence, Snapshot, TaskKey, TaskRef, TaskState};
 
 /// Its task or input may belong to an earlier cycle, or to another workflow.
 #[derive(Clone, Debug)]
@@ -19,6 +21,10 @@ pub enum RootCause {
     SlowTask { task: TaskRef, takes: Span, usual: Span, ended: bool },
     /// Unless it is `retried`, it waits for an operator.
     FailedTask { task: TaskRef, retried: bool },
+    /// Nothing has gone wrong yet, but it often does.
+    UnreliableTask { task: TaskRef, failed: u32, tries: u32 },
+    /// It starts only when an operator says so.
+    HeldTask { task: TaskRef },
     /// It was skipped, or expired with its cycle.
     DroppedTask { task: TaskRef },
     /// That cycle is needed and cannot deliver, or began late.
@@ -27,7 +33,7 @@ pub enum RootCause {
     TooFewNodes { pool: Arc<str>, task: TaskRef },
     /// `task` waits for a place.
     Limit { name: Arc<str>, at_once: u32, task: TaskRef },
-    /// `task` was running there, and nothing is known of it since.
+    /// `task` was running there, or cannot start until the node is accounted for.
     SilentNode { node: Arc<str>, since: Time, task: TaskRef },
     /// Nothing has gone wrong, but usual times leave too little to spare, or less than none.
     TightDeadline { task: TaskRef, spare: Span },
@@ -43,6 +49,8 @@ impl RootCause {
             }
             RootCause::SlowTask { task, .. }
             | RootCause::FailedTask { task, .. }
+            | RootCause::UnreliableTask { task, .. }
+            | RootCause::HeldTask { task }
             | RootCause::DroppedTask { task } => format!("task:{task}"),
             RootCause::Cycle { workflow, time, .. } => format!("cycle:{workflow}/{}", time.compact()),
             RootCause::TooFewNodes { pool, .. } => format!("nodes:{pool}"),
@@ -52,6 +60,109 @@ impl RootCause {
                 format!("tight:{}/{}", task.workflow, task.key.cycle.time.compact())
             }
         }
+    }
+}
+
+/// Puts names to what a trace has found.
+pub(super) struct Namer<'a> {
+    pub snapshot: &'a Snapshot,
+    /// Whether tasks compete for nodes.
+    pub contested: bool,
+}
+
+impl Namer<'_> {
+    /// The greatest loss of time is the cause, unless it is small beside what usual times leave or lack.
+    pub fn cause(&self, task: &TaskRef, due: Time, chain: &Chain, chance_late: f64) -> RootCause {
+        let spare = if chain.at < Time::NEVER { due - (chain.at - chain.lost) } else { Span::ZERO };
+        let worst = chain.worst.filter(|&(loss, _)| loss * 4 >= spare.max(-spare));
+        let unreliable = chain.doubts.unreliable.filter(|&(share, _)| f64::from(share) * 2.0 >= chance_late);
+        let blocked = worst.filter(|_| chain.is_blocked() && !self.snapshot.recovering);
+        (blocked.and_then(|(_, fault)| self.fault(fault)))
+            .or_else(|| self.silence(task.key, chain))
+            .or_else(|| self.fault(worst?.1))
+            .or_else(|| self.unreliable(unreliable?.1))
+            .unwrap_or_else(|| RootCause::TightDeadline { task: task.clone(), spare })
+    }
+
+    /// Why the way to this task cannot be seen just now.
+    pub fn silence(&self, task: TaskKey, chain: &Chain) -> Option<RootCause> {
+        let ((node, since), task) = match chain.doubts.unheard {
+            Some(unheard) => (self.snapshot.silent_host(unheard)?, unheard),
+            None if self.snapshot.recovering => {
+                let silent = self.snapshot.nodes.iter().find_map(|node| match node.presence {
+                    Presence::Silent { since } => Some((node, since)),
+                    _ => None,
+                });
+                (silent?, task)
+            }
+            None => return None,
+        };
+        Some(RootCause::SilentNode { node: node.spec.name.clone(), since, task: self.task(task)? })
+    }
+
+    pub fn fault(&self, fault: Fault) -> Option<RootCause> {
+        let snapshot = self.snapshot;
+        Some(match fault {
+            Fault::Input(key) => {
+                let cycle = snapshot.cycle(key.cycle)?;
+                let input = cycle.input_ref(key.input);
+                let expected = key.cycle.time + cycle.graph[key.input].expected.unwrap_or_default();
+                match cycle.input(key.input) {
+                    InputState::CutOff { .. } => RootCause::MissingInput { input },
+                    InputState::Arrived { at } => RootCause::LateInput { input, expected, arrived: Some(*at) },
+                    InputState::Awaited { .. } => RootCause::LateInput { input, expected, arrived: None },
+                }
+            }
+            Fault::Slow(key, takes) => {
+                let cycle = snapshot.cycle(key.cycle)?;
+                let (usual, ended) = (cycle.runtime(key.task).usual, cycle.task(key.task).state.is_final());
+                RootCause::SlowTask { task: self.task(key)?, takes, usual, ended }
+            }
+            Fault::Failed(key) => {
+                let state = snapshot.cycle(key.cycle)?.task(key.task).state;
+                let retried = !matches!(state, TaskState::Failed | TaskState::Tolerated);
+                RootCause::FailedTask { task: self.task(key)?, retried }
+            }
+            Fault::Dropped(key) => RootCause::DroppedTask { task: self.task(key)? },
+            Fault::Held(key) => RootCause::HeldTask { task: self.task(key?)? },
+            Fault::Queued(key) => self.queue(self.task(key)?),
+            Fault::Link(key, outside) => {
+                let cycle = snapshot.cycle(key)?;
+                let (link, need) = (&cycle.links[outside.index()], &cycle.graph[outside]);
+                let time = link.target().map_or(key.time + need.offset, |target| target.time);
+                let described = cycle.graph.describe(cycle.graph.outside_gate(outside));
+                let trouble = format!("`{described}` cannot be met ({})", link.obstacle()?).into();
+                RootCause::Cycle { workflow: need.workflow.clone(), time, trouble }
+            }
+            Fault::OpenedLate(key) => {
+                let cycle = snapshot.cycle(key)?;
+                let trouble = match cycle.phase {
+                    Phase::Ahead => "it cannot open while `max_active` earlier cycles are".into(),
+                    _ => format!("it opened {} late", rounded(cycle.opened_at - key.time)).into(),
+                };
+                RootCause::Cycle { workflow: cycle.workflow.name.clone(), time: key.time, trouble }
+            }
+        })
+    }
+
+    fn queue(&self, task: TaskRef) -> RootCause {
+        let template = task.graph.template(task.key.task);
+        let is_full = |name: &Arc<str>| self.snapshot.full_limits.contains(&(task.key.cycle.workflow, name.clone()));
+        let mut limits = template.limits.iter().map(|&limit| &task.graph[limit]);
+        match limits.find(|limit| !self.contested || is_full(&limit.name)) {
+            Some(limit) => RootCause::Limit { name: limit.name.clone(), at_once: limit.at_once, task: task.clone() },
+            None => RootCause::TooFewNodes { pool: template.pool.clone().unwrap_or(DEFAULT_POOL.into()), task },
+        }
+    }
+
+    fn unreliable(&self, key: TaskKey) -> Option<RootCause> {
+        let cycle = self.snapshot.cycle(key.cycle)?;
+        let seen = &cycle.lore.runtimes[cycle.graph[key.task].template.index()];
+        Some(RootCause::UnreliableTask { task: self.task(key)?, failed: seen.failed, tries: seen.tries })
+    }
+
+    fn task(&self, key: TaskKey) -> Option<TaskRef> {
+        Some(self.snapshot.cycle(key.cycle)?.task_ref(key.task))
     }
 }
 
@@ -71,6 +182,10 @@ impl fmt::Display for RootCause {
             }
             RootCause::FailedTask { task, retried: false } => write!(f, "{task} has failed"),
             RootCause::FailedTask { task, retried: true } => write!(f, "{task} has had to be tried again"),
+            RootCause::UnreliableTask { task, failed, tries } => {
+                write!(f, "{task} has failed in {failed} of its last {tries} tries")
+            }
+            RootCause::HeldTask { task } => write!(f, "{task} waits for an operator"),
             RootCause::DroppedTask { task } => write!(f, "{task} was skipped or has expired"),
             RootCause::Cycle { workflow, time, trouble } => {
                 write!(f, "{workflow}/{}: {trouble}", time.compact())
@@ -80,7 +195,7 @@ impl fmt::Display for RootCause {
                 write!(f, "{task} waits because `{name}` runs only {at_once} at once")
             }
             RootCause::SilentNode { node, since, task } => {
-                write!(f, "node {node}, which runs {task}, has been silent since {}", to_second(*since))
+                write!(f, "node {node} has been silent since {}, and {task} depends on it", to_second(*since))
             }
             RootCause::TightDeadline { spare, .. } if *spare < Span::ZERO => {
                 write!(f, "usual times miss the deadline by {}", rounded(-*spare))

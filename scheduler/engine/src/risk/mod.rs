@@ -1,25 +1,48 @@
 //! Deadline risk: when each product will be ready, how likely it is to be late, and why.
 //!
-//! [`assess`] is a pure function of a snapshot. Nothing that is dispatched waits for it.
+//! [`assess`] is a pure function of a snapshot. It draws futures from what has been seen, runs the planner's
+//! own pass over each, and counts. Nothing that is dispatched waits for it.
 
 mod cause;
+mod futures;
+mod imagine;
+mod odds;
+mod trace;
+mod what_if;
 
-use isotach_workflow::{Span, Time};
+use isotach_workflow::{Fact, Signal, Span, TaskIx, Time};
 
+use cause::Namer;
 pub use cause::RootCause;
+use futures::Futures;
+use odds::Dice;
+pub use trace::Item;
+use trace::Tracer;
+use what_if::Supposed;
+pub use what_if::{Supposition, what_if};
 
-use crate::{Cycle, InputState, Snapshot, TaskKey, TaskRef, TaskState};
+use crate::plan::{Played, Rehearsal};
+use crate::{Cycle, Snapshot, TaskKey, TaskRef, TaskState};
 
+/// Cycles that open later than this are left out, except for the next of each workflow.
+const LOOK_AHEAD: Span = Span::from_secs(12 * 3600);
+/// Fewer futures are drawn of a large graph, so that the steps of all of them stay within the budget.
+const DRAWS: (u64, u64) = (16, 128);
+const STEP_BUDGET: u64 = 1_500_000;
+/// What a step costs when tasks have to be placed.
+const PLACING_COST: u64 = 4;
 /// From this chance on, a deadline is worth an eye, and has a cause.
 const WATCHED: f64 = 0.2;
 const AT_RISK: f64 = 0.5;
 /// An older assessment vouches for nothing.
 const FRESH_FOR: Span = Span::MINUTE;
 
-/// One for each unfinished or failed task that declares a deadline, in every live cycle.
+/// One for each unfinished or failed task that declares a deadline, in the cycles that are open or near.
 #[derive(Clone, Debug, Default)]
 pub struct Risks {
     pub made: Time,
+    /// How many futures the chances are counted from.
+    pub draws: u64,
     /// By key.
     risks: Vec<Risk>,
 }
@@ -40,6 +63,30 @@ pub struct Risk {
     pub enough_history: bool,
     /// It depends on work that cannot be seen just now.
     pub blind: bool,
+    /// When it would end if everything took its mean time: the plain estimate that chances are measured against.
+    pub end_by_means: Option<Time>,
+}
+
+/// Where one task stands in a typical future.
+#[derive(Clone, Debug)]
+pub struct Story {
+    /// `None` if it will not, as things stand.
+    pub start: Option<Time>,
+    pub end: Option<Time>,
+    /// What has to move for it to get any further. That may be the task itself.
+    pub front: Option<Item>,
+    /// What blocks or hides it, or else costs it most time.
+    pub cause: Option<RootCause>,
+}
+
+#[derive(Clone, Copy)]
+struct Scope {
+    /// The latest cycle time.
+    until: Time,
+    /// Whether each workflow's next cycle is included however far off it is.
+    with_next: bool,
+    always_place: bool,
+    draws: Option<u64>,
 }
 
 /// How a deadline is shown, least worrying first.
@@ -66,7 +113,7 @@ impl Risks {
 
     /// How one of these risks stands for a reader at `now`.
     pub fn level(&self, risk: &Risk, now: Time) -> Level {
-        if self.made > risk.due {
+        if self.made > risk.due && risk.chance_late >= AT_RISK {
             Level::Late
         } else if risk.chance_late >= AT_RISK {
             Level::AtRisk
@@ -92,49 +139,114 @@ impl Level {
     }
 }
 
-/// Reads each chance off the plan's window, taking the end to be spread evenly on either side of usual.
 pub fn assess(snapshot: &Snapshot) -> Risks {
-    let mut risks = Vec::new();
-    for cycle in snapshot.cycles.iter().filter(|cycle| cycle.is_live()) {
-        for (task, run) in cycle.tasks() {
-            let open = !run.state.is_final() || run.state == TaskState::Failed;
-            let Some(due) = cycle.deadline(task).filter(|_| open) else { continue };
-            let slot = snapshot.plan.task(cycle.key.task(task));
-            let chance_late = slot.map_or(1.0, |slot| {
-                let spread = (slot.latest_end - slot.end).max(Span::SECOND);
-                (0.5 + 0.5 * (slot.end - due).as_secs_f64() / spread.as_secs_f64()).clamp(0.0, 1.0)
-            });
-            let task = cycle.task_ref(task);
-            let spare = slot.map_or(Span::ZERO, |slot| due - slot.end);
-            let tight = || RootCause::TightDeadline { task: task.clone(), spare };
-            risks.push(Risk {
-                cause: (chance_late >= WATCHED).then(|| trouble(cycle, snapshot.now).unwrap_or_else(tight)),
-                task,
-                due,
-                expected_end: slot.map(|slot| slot.end),
-                likely: (slot.map(|slot| slot.end), slot.map(|slot| slot.latest_end)),
-                chance_late,
-                enough_history: false,
-                blind: false,
-            });
-        }
-    }
-    Risks { made: snapshot.now, risks }
+    let scope = Scope { until: snapshot.now + LOOK_AHEAD, with_next: true, always_place: false, draws: None };
+    estimate(snapshot, &Supposed::default(), scope)
 }
 
-fn trouble(cycle: &Cycle, now: Time) -> Option<RootCause> {
-    let failed = cycle.tasks().find(|(_, run)| run.state == TaskState::Failed);
-    failed.map(|(task, _)| RootCause::FailedTask { task: cycle.task_ref(task), retried: false }).or_else(
-        || {
-            cycle.inputs().find_map(|(input, state)| {
-                let expected = cycle.key.time + cycle.graph[input].expected.unwrap_or_default();
-                let overdue = matches!(state, InputState::Awaited { .. }) && now > expected;
-                overdue.then(|| RootCause::LateInput {
-                    input: cycle.input_ref(input),
-                    expected,
-                    arrived: None,
-                })
-            })
-        },
-    )
+/// Of just the cycles up to `until`, including those that the engine has not made yet.
+pub fn assess_until(snapshot: &Snapshot, until: Time) -> Risks {
+    let scope = Scope { until, with_next: false, always_place: false, draws: None };
+    estimate(snapshot.extended(until).as_ref().unwrap_or(snapshot), &Supposed::default(), scope)
+}
+
+/// `None` unless the task's cycle is live.
+pub fn story(snapshot: &Snapshot, task: TaskKey) -> Option<Story> {
+    let until = task.cycle.time.max(snapshot.now + LOOK_AHEAD);
+    let scope = Scope { until, with_next: false, always_place: false, draws: None };
+    let (mut rehearsal, futures) = scope.prepare(snapshot, &Supposed::default());
+    let typical = rehearsal.play(|index, drawn| futures[index].typical(drawn));
+    let tracer = Tracer::new(snapshot, rehearsal.cycles().zip(&typical));
+    let (chain, namer) = (tracer.chain(task)?, Namer { snapshot, contested: rehearsal.is_contested() });
+    Some(Story {
+        start: tracer.start(task),
+        end: finite(chain.at),
+        front: chain.front,
+        cause: namer.silence(task, &chain).or_else(|| namer.fault(chain.worst?.1)),
+    })
+}
+
+impl Scope {
+    fn includes(&self, snapshot: &Snapshot, cycle: &Cycle) -> bool {
+        let is_next = || {
+            let before = snapshot.cycles.partition_point(|other| other.key < cycle.key).checked_sub(1);
+            let before = before.map(|index| snapshot.cycles[index].key);
+            before.is_none_or(|key| key.workflow != cycle.key.workflow || key.time <= snapshot.now)
+        };
+        cycle.is_open() || cycle.is_live() && (cycle.key.time <= self.until || self.with_next && is_next())
+    }
+
+    fn prepare<'a>(&self, snapshot: &'a Snapshot, supposed: &Supposed) -> (Rehearsal, Vec<Futures<'a>>) {
+        let cycles = snapshot.cycles.iter().filter(|cycle| self.includes(snapshot, cycle));
+        let futures = cycles.map(|cycle| Futures::of(cycle, snapshot, supposed)).collect();
+        (Rehearsal::of(snapshot, |cycle| self.includes(snapshot, cycle), self.always_place), futures)
+    }
+}
+
+fn estimate(snapshot: &Snapshot, supposed: &Supposed, scope: Scope) -> Risks {
+    let cycles = snapshot.cycles.iter().filter(|cycle| scope.includes(snapshot, cycle));
+    let deadlines: Vec<(usize, TaskRef, Time)> = (cycles.enumerate())
+        .flat_map(|(index, cycle)| open_deadlines(cycle).map(move |(task, due)| (index, cycle.task_ref(task), due)))
+        .collect();
+    let now = snapshot.now;
+    if deadlines.is_empty() {
+        return Risks { made: now, draws: DRAWS.1, risks: Vec::new() };
+    }
+    let (mut rehearsal, futures) = scope.prepare(snapshot, supposed);
+    let ends_in = |rehearsal: &Rehearsal, played: &[Played]| -> Vec<Time> {
+        let cycles: Vec<&Cycle> = rehearsal.cycles().collect();
+        let success = |task: &TaskRef| Fact::Task(task.key.task, Signal::Succeeded);
+        deadlines.iter().map(|(index, task, _)| played[*index].holds(cycles[*index], success(task), now)).collect()
+    };
+
+    let draws = scope.draws.unwrap_or_else(|| affordable_draws(&rehearsal));
+    let mut drawn_ends = Vec::new();
+    for draw in 0..draws {
+        let played = rehearsal.play(|index, drawn| futures[index].draw(Dice { draw, draws }, drawn));
+        drawn_ends.push(ends_in(&rehearsal, &played));
+    }
+    let played = rehearsal.play(|index, drawn| futures[index].by_means(drawn));
+    let by_means = ends_in(&rehearsal, &played);
+    let typical = rehearsal.play(|index, drawn| futures[index].typical(drawn));
+    let tracer = Tracer::new(snapshot, rehearsal.cycles().zip(&typical));
+    let namer = Namer { snapshot, contested: rehearsal.is_contested() };
+
+    let risk = |(place, (_, task, due)): (usize, (usize, TaskRef, Time))| {
+        let chain = tracer.chain(task.key).expect("its cycle was rehearsed");
+        let mut ends: Vec<Time> = drawn_ends.iter().map(|ends| ends[place]).collect();
+        ends.sort_unstable();
+        // A task that runs only if something goes wrong owes nothing in the futures in which nothing does.
+        let is_owed = chain.at < Time::NEVER || chain.is_blocked();
+        let late = ends.iter().filter(|&&end| end > due && (is_owed || end < Time::NEVER)).count();
+        let chance_late = late as f64 / draws as f64;
+        let quantile = |tenths: usize| finite(ends[ends.len() * tenths / 10]);
+        let blind = chain.doubts.unheard.is_some() || snapshot.recovering;
+        Risk {
+            due,
+            expected_end: quantile(5),
+            likely: (quantile(1), quantile(9)),
+            chance_late,
+            cause: (chance_late >= WATCHED || blind).then(|| namer.cause(&task, due, &chain, chance_late)),
+            enough_history: !chain.doubts.short_history,
+            blind,
+            end_by_means: finite(by_means[place]),
+            task,
+        }
+    };
+    Risks { made: now, draws, risks: deadlines.into_iter().enumerate().map(risk).collect() }
+}
+
+fn open_deadlines(cycle: &Cycle) -> impl Iterator<Item = (TaskIx, Time)> {
+    let open = cycle.tasks().filter(|(_, run)| !run.state.is_final() || run.state == TaskState::Failed);
+    open.filter_map(|(task, _)| Some((task, cycle.deadline(task)?)))
+}
+
+fn affordable_draws(rehearsal: &Rehearsal) -> u64 {
+    let steps: usize = rehearsal.cycles().map(|cycle| cycle.graph.order.len()).sum();
+    let cost = steps as u64 * if rehearsal.is_contested() { PLACING_COST } else { 1 };
+    1 << (STEP_BUDGET / cost.max(1)).clamp(DRAWS.0, DRAWS.1).ilog2()
+}
+
+fn finite(time: Time) -> Option<Time> {
+    (time < Time::NEVER).then_some(time)
 }
