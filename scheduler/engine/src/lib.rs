@@ -45,5 +45,7 @@ pub use pool::{Node, Presence};
 pub use record::{
     AttemptRecord, CycleRecord, InputRecord, NodeRecord, OwnerName, Record, TaskRecord, WorkflowRecord,
 };
-pub use risk::{Item, Level, Risk, Risks, RootCause, Story, Supposition, assess, assess_until, story, what_if};
+pub use risk::{
+    Item, Level, Risk, Risks, RootCause, Story, Supposition, assess, assess_until, story, what_if,
+};
 pub use snapshot::Snapshot;

@@ -23,6 +23,8 @@ pub struct History {
     pub stalled: Vec<(Arc<str>, Time)>,
     /// Node, failure and repair.
     pub outages: Vec<(u32, Time, Time)>,
+    /// In the order of time, and only if the scenario asks for them.
+    pub readings: Vec<crate::Reading>,
 }
 
 /// A time for which a task or job held nodes.

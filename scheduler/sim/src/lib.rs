@@ -6,6 +6,7 @@
 
 mod agenda;
 mod calendar;
+mod calibration;
 mod chance;
 mod driver;
 mod history;
@@ -20,6 +21,7 @@ mod usage;
 mod world;
 
 pub use calendar::{cycles_between, time_zero};
+pub use calibration::{Bin, Calibration, Reading, write_risks};
 pub use chance::{Chance, Figures, Mix};
 pub use driver::{simulate, simulate_with_progress};
 pub use history::{Ending, History, JobFate, Settled, Stretch, Who};

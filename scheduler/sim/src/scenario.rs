@@ -31,6 +31,8 @@ pub struct Scenario {
     pub in_turn: bool,
     /// Whether each stretch names its nodes, which takes much memory on a large, fragmented machine.
     pub records_placement: bool,
+    /// Whether the risk of each deadline is read as it nears.
+    pub records_risk: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -66,6 +68,7 @@ impl Scenario {
             restart: Span::MINUTE,
             in_turn: false,
             records_placement: false,
+            records_risk: false,
         }
     }
 

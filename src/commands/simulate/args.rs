@@ -55,7 +55,7 @@ pub struct Args {
     /// Find the fewest nodes that keep the workflows on time
     ///
     /// On time means missing no more deadlines than the workflows miss alone on a machine of any size.
-    #[arg(long, requires = "workflows", conflicts_with_all = ["nodes", "schedule", "svg"])]
+    #[arg(long, requires = "workflows", conflicts_with_all = ["nodes", "schedule", "risk", "svg"])]
     pub fewest_nodes: bool,
     /// The share by which misses may exceed the unavoidable ones, as in 0.05 or 5%
     #[arg(long, value_name = "SHARE", requires = "fewest_nodes", value_parser = share)]
@@ -63,6 +63,9 @@ pub struct Args {
     /// Write a CSV row for each stretch of running
     #[arg(long, value_name = "OUT.csv")]
     pub schedule: Option<PathBuf>,
+    /// Write each deadline's chance of being late, every five minutes of its last two hours
+    #[arg(long, value_name = "OUT.csv")]
+    pub risk: Option<PathBuf>,
     /// Draw node use over time
     #[arg(long, value_name = "OUT.svg")]
     pub svg: Option<PathBuf>,

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use isotach_engine::Policy;
-use isotach_sim::{Study, Summary, Trial, fewest_nodes, write_schedule};
+use isotach_sim::{Study, Summary, Trial, fewest_nodes, write_risks, write_schedule};
 
 pub use args::Args;
 use report::{Report, Setting, SizeReport};
@@ -25,11 +25,12 @@ const TICKS: f64 = 1e6;
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let policies = setup::policies(&args)?;
     let runs = policies.len() * args.seeds.0.len();
-    let writes_files = args.schedule.is_some() || args.svg.is_some();
+    let writes_files = args.schedule.is_some() || args.risk.is_some() || args.svg.is_some();
     if writes_files && runs > 1 {
-        return Err(
-            Usage("--schedule and --svg show a single run: give one policy and one seed".into()).into()
-        );
+        return Err(Usage(
+            "--schedule, --risk and --svg show a single run: give one policy and one seed".into(),
+        )
+        .into());
     }
     let study = setup::study(&args)?;
     if args.fewest_nodes {
@@ -67,11 +68,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn run_and_write(args: &Args, study: &Study, trial: &Trial) -> anyhow::Result<Summary> {
     // The files are created first, so that a wrong path costs no run.
     let schedule = args.schedule.as_deref().map(|path| OutputFile::create(path, args)).transpose()?;
+    let risks = args.risk.as_deref().map(|path| OutputFile::create(path, args)).transpose()?;
     let chart = args.svg.as_deref().map(|path| OutputFile::create(path, args)).transpose()?;
     let (scenario, history) = with_progress(Some(1), |advance| study.run(trial, advance));
     let summary = Summary::of(&scenario, &history);
     if let Some(schedule) = schedule {
         schedule.fill(|file| write_schedule(&scenario, &history, file))?;
+    }
+    if let Some(risks) = risks {
+        risks.fill(|file| write_risks(&scenario, &history, file))?;
     }
     if let Some(chart) = chart {
         let svg = report::chart(&args.policies[0], &scenario, &history, &summary).svg();

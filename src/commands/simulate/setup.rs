@@ -33,6 +33,7 @@ pub fn study(args: &Args) -> anyhow::Result<Study> {
         period,
         notice: args.world.notice,
         restart: args.world.restart,
+        records_risk: args.risk.is_some(),
         ..Scenario::on(nodes(args, trace.as_ref())?, args.node.for_graphs(&graphs))
     };
     warn_of_tasks(&base, &graphs);

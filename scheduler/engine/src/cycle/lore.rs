@@ -45,7 +45,8 @@ impl Cycle {
         }
         let (mut expected, mut lore) = ((*self.expected).clone(), (*self.lore).clone());
         let templates = |cycle: &Cycle| (0..cycle.graph.templates.len() as u32).map(TemplateIx);
-        let theirs: FxHashMap<_, _> = templates(other).map(|index| (other.runtime_subject(index), index)).collect();
+        let theirs: FxHashMap<_, _> =
+            templates(other).map(|index| (other.runtime_subject(index), index)).collect();
         for own in templates(self) {
             let Some(theirs) = theirs.get(&self.runtime_subject(own)) else { continue };
             expected.runtimes[own.index()] = other.expected.runtimes[theirs.index()];

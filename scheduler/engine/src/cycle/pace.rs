@@ -82,7 +82,11 @@ impl Cycle {
         let length = (ended - started).max(Span::from_millis(1)).as_secs_f64();
         for (mark, at) in trail.passed.into_iter().enumerate() {
             let gone = SCALED_RUN.scaled(((at - started).as_secs_f64() / length).clamp(0.0, 1.0));
-            history.record(&self.pace_subject(self.graph[task].template, mark), self.key.time.hour().into(), gone);
+            history.record(
+                &self.pace_subject(self.graph[task].template, mark),
+                self.key.time.hour().into(),
+                gone,
+            );
         }
     }
 

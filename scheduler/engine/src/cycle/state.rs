@@ -103,6 +103,11 @@ impl TaskState {
         }
     }
 
+    /// Whether its product is still wanted and has not been made.
+    pub fn is_owed(self) -> bool {
+        !self.is_final() || self == TaskState::Failed
+    }
+
     /// Whether only an operator can change it.
     #[inline]
     pub fn is_final(self) -> bool {

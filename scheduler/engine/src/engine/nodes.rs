@@ -49,7 +49,9 @@ impl Engine {
         }
         let is_silent = |node: NodeId| matches!(self.node(node).presence, Presence::Silent { .. });
         let tasks = self.attempts.values().filter_map(|attempt| match attempt.owner {
-            Owner::Task(task) if attempt.ended.is_none() && is_silent(attempt.head) => Some((task, attempt.head)),
+            Owner::Task(task) if attempt.ended.is_none() && is_silent(attempt.head) => {
+                Some((task, attempt.head))
+            }
             _ => None,
         });
         let mut tasks: Vec<_> = tasks.collect();

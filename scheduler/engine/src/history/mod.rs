@@ -13,8 +13,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use estimate::Estimate;
-pub(crate) use seen::{FAILED, LOST, Seen};
 pub(crate) use jobs::RunTimes;
+pub(crate) use seen::{FAILED, LOST, Seen};
 
 /// Enough to see a one-in-a-hundred event, and few enough to follow a model upgrade.
 const KEPT: usize = 400;

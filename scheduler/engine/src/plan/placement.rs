@@ -97,7 +97,12 @@ pub(super) fn place<'a>(parts: &'a [Part], grounds: &[Ground], now: Time) -> (Pl
     (best.1, best.2)
 }
 
-pub(super) fn place_by<'a>(parts: &'a [Part], grounds: &[Ground], ranks: Vec<Vec<Rank>>, now: Time) -> Placed<'a> {
+pub(super) fn place_by<'a>(
+    parts: &'a [Part],
+    grounds: &[Ground],
+    ranks: Vec<Vec<Rank>>,
+    now: Time,
+) -> Placed<'a> {
     Placer::new(parts, grounds, ranks, now).run()
 }
 

@@ -101,7 +101,9 @@ impl Rehearsal {
                 let target = part::index_of(&self.parts, key).filter(|&own| !played[own].0.is_empty())?;
                 Some((&*self.parts[target].cycle, &played[target].0[..]))
             };
-            let link = |link: usize| link_times(&part.cycle, link, self.now, find).unwrap_or(part.free.outside[link]);
+            let link = |link: usize| {
+                link_times(&part.cycle, link, self.now, find).unwrap_or(part.free.outside[link])
+            };
             let outside: Vec<Times> = (0..part.cycle.links.len()).map(link).collect();
             played[index] = Played(Pass::new(&part.cycle, &part.urgencies, self.now).run(&outside).stays);
         }

@@ -109,7 +109,9 @@ impl Namer<'_> {
                 let expected = key.cycle.time + cycle.graph[key.input].expected.unwrap_or_default();
                 match cycle.input(key.input) {
                     InputState::CutOff { .. } => RootCause::MissingInput { input },
-                    InputState::Arrived { at } => RootCause::LateInput { input, expected, arrived: Some(*at) },
+                    InputState::Arrived { at } => {
+                        RootCause::LateInput { input, expected, arrived: Some(*at) }
+                    }
                     InputState::Awaited { .. } => RootCause::LateInput { input, expected, arrived: None },
                 }
             }
@@ -147,11 +149,16 @@ impl Namer<'_> {
 
     fn queue(&self, task: TaskRef) -> RootCause {
         let template = task.graph.template(task.key.task);
-        let is_full = |name: &Arc<str>| self.snapshot.full_limits.contains(&(task.key.cycle.workflow, name.clone()));
+        let is_full =
+            |name: &Arc<str>| self.snapshot.full_limits.contains(&(task.key.cycle.workflow, name.clone()));
         let mut limits = template.limits.iter().map(|&limit| &task.graph[limit]);
         match limits.find(|limit| !self.contested || is_full(&limit.name)) {
-            Some(limit) => RootCause::Limit { name: limit.name.clone(), at_once: limit.at_once, task: task.clone() },
-            None => RootCause::TooFewNodes { pool: template.pool.clone().unwrap_or(DEFAULT_POOL.into()), task },
+            Some(limit) => {
+                RootCause::Limit { name: limit.name.clone(), at_once: limit.at_once, task: task.clone() }
+            }
+            None => {
+                RootCause::TooFewNodes { pool: template.pool.clone().unwrap_or(DEFAULT_POOL.into()), task }
+            }
         }
     }
 

@@ -69,11 +69,13 @@ impl<'a> Futures<'a> {
     pub fn of(cycle: &'a Cycle, snapshot: &Snapshot, supposed: &Supposed) -> Futures<'a> {
         let (now, lore) = (snapshot.now, &cycle.lore);
         let templates = cycle.graph.templates.iter().zip(&lore.runtimes).zip(&cycle.expected.runtimes);
-        let runtimes: Vec<Odds> =
-            templates.map(|((own, seen), &estimate)| Odds::of_runtime(seen, estimate, own.time_limit)).collect();
+        let runtimes: Vec<Odds> = templates
+            .map(|((own, seen), &estimate)| Odds::of_runtime(seen, estimate, own.time_limit))
+            .collect();
         let pending = |(task, state): (TaskIx, TaskState)| {
             let odds = runtimes[cycle.graph[task].template.index()];
-            let running = (state == TaskState::Running).then(|| Box::new(Running::of(cycle, task, odds, snapshot)));
+            let running =
+                (state == TaskState::Running).then(|| Box::new(Running::of(cycle, task, odds, snapshot)));
             Pending { task, running, factor: supposed.factors.get(&cycle.key.task(task)).copied() }
         };
         let states = cycle.tasks().map(|(task, run)| (task, run.state));
@@ -87,7 +89,8 @@ impl<'a> Futures<'a> {
 
     pub fn draw(&self, dice: Dice, drawn: &mut Drawn) {
         for pending in &self.tasks {
-            drawn.courses[pending.task.index()] = self.with_setbacks(pending, self.this_try(pending, dice), dice);
+            drawn.courses[pending.task.index()] =
+                self.with_setbacks(pending, self.this_try(pending, dice), dice);
         }
         for awaited in &self.inputs {
             drawn.arrivals[awaited.input.index()] = self.arrival(awaited, dice);
@@ -101,7 +104,8 @@ impl<'a> Futures<'a> {
         for pending in &self.tasks {
             let mut course = Course { takes: self.usual(pending), ..Course::default() };
             if let Some(running) = &pending.running {
-                let mut courses: [Course; TYPICAL_OF] = std::array::from_fn(|n| self.this_try(pending, dice(n)));
+                let mut courses: [Course; TYPICAL_OF] =
+                    std::array::from_fn(|n| self.this_try(pending, dice(n)));
                 courses.sort_unstable_by_key(|course| course.takes);
                 let is_ordinary = running.metered.is_none() && running.quiet == Span::ZERO;
                 if !is_ordinary || running.elapsed > course.takes {
@@ -190,7 +194,8 @@ impl<'a> Futures<'a> {
 
     /// Tries fail as often as they have, at any point alike, and whenever they reach their time limit.
     fn with_setbacks(&self, pending: &Pending, first: Course, dice: Dice) -> Course {
-        let (index, template) = (self.cycle.graph[pending.task].template, self.cycle.graph.template(pending.task));
+        let (index, template) =
+            (self.cycle.graph[pending.task].template, self.cycle.graph.template(pending.task));
         let seen = &self.cycle.lore.runtimes[index.index()];
         let overruns = |takes: Span| template.time_limit.filter(|&limit| takes > limit);
         if seen.failed + seen.lost == 0 && overruns(first.takes).is_none() {
@@ -202,7 +207,8 @@ impl<'a> Futures<'a> {
         for try_number in 1..=TRIES_FOLLOWED {
             let subject = try_number << 32 | u64::from(pending.task.0);
             let rest = (course.takes - survived).max(Span::ZERO);
-            let exposure = rest.as_secs_f64() / course.takes.as_secs_f64().max(1e-3) / f64::from(seen.tries + 1);
+            let exposure =
+                rest.as_secs_f64() / course.takes.as_secs_f64().max(1e-3) / f64::from(seen.tries + 1);
             let (lost, failed) = (f64::from(seen.lost) * exposure, f64::from(seen.failed) * exposure);
             let luck = self.roll(dice, subject, Aspect::Failure);
             let stops = if luck < lost {
@@ -234,14 +240,16 @@ impl<'a> Running<'a> {
         let started = cycle.task(task).started().unwrap_or(now).min(now);
         let meters = 0..cycle.graph.template(task).meters.len() as u16;
         let reports = meters.filter_map(|meter| {
-            let (value, at) = cycle.meter_report(task, meter).filter(|&(value, at)| value > 0 && at > started)?;
+            let (value, at) =
+                cycle.meter_report(task, meter).filter(|&(value, at)| value > 0 && at > started)?;
             Some((cycle.pace(task, meter).at(cycle.share_of_meter(task, meter, value)), at))
         });
         let furthest = reports.filter(|((gone, _), _)| *gone > 0.0).max_by(|a, b| a.0.0.total_cmp(&b.0.0));
         let metered = furthest.map(|((gone, spread), at)| {
             let (by_pace, spread) = (((at - started).as_secs_f64() / gone).ln(), spread / gone);
             // A pace far from the usual one, beyond its own noise, shows that history does not fit this run.
-            let surprise = (by_pace - odds.pick(0.5).as_secs_f64().max(1e-3).ln()).powi(2) - 4.0 * spread.powi(2);
+            let surprise =
+                (by_pace - odds.pick(0.5).as_secs_f64().max(1e-3).ln()).powi(2) - 4.0 * spread.powi(2);
             let variance = odds.relative_spread().powi(2) + surprise.max(0.0);
             Metered { by_pace, spread, trust: variance / (variance + spread.powi(2)) }
         });

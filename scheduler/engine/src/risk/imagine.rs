@@ -17,7 +17,8 @@ impl Snapshot {
     pub(super) fn extended(&self, until: Time) -> Option<Snapshot> {
         let lasts = self.cycles.chunk_by(|a, b| a.key.workflow == b.key.workflow).filter_map(<[_]>::last);
         let more = lasts.filter(|last| last.phase == Phase::Ahead).flat_map(|last| {
-            scheduled(&last.workflow, last.key.time, until).map(|time| (last.key.workflow, last.workflow.clone(), time))
+            scheduled(&last.workflow, last.key.time, until)
+                .map(|time| (last.key.workflow, last.workflow.clone(), time))
         });
         let more: Vec<_> = more.collect();
         (!more.is_empty()).then(|| self.with_cycles(more))
@@ -37,7 +38,8 @@ impl Snapshot {
         let mut without = self.clone();
         without.cycles.retain(|cycle| cycle.key.workflow != id || cycle.phase != Phase::Ahead);
         let is_new = |&time: &Time| without.cycle(CycleKey { workflow: id, time }).is_none();
-        without.with_cycles(times.into_iter().filter(is_new).map(|time| (id, workflow.clone(), time)).collect())
+        without
+            .with_cycles(times.into_iter().filter(is_new).map(|time| (id, workflow.clone(), time)).collect())
     }
 
     fn with_cycles(&self, more: Vec<(WorkflowId, Arc<Workflow>, Time)>) -> Snapshot {
@@ -56,7 +58,8 @@ impl Snapshot {
             cycles.insert(key, Arc::new(cycle));
             added.push(key);
         }
-        let live: Vec<CycleKey> = cycles.values().filter(|cycle| cycle.is_live()).map(|cycle| cycle.key).collect();
+        let live: Vec<CycleKey> =
+            cycles.values().filter(|cycle| cycle.is_live()).map(|cycle| cycle.key).collect();
         for key in live {
             for index in (0..cycles[&key].links.len() as u32).map(OutsideIx) {
                 let target = cycles[&key].links[index.index()].target();
@@ -84,7 +87,11 @@ fn bind(cycles: &BTreeMap<CycleKey, Arc<Cycle>>, cycle: &Cycle, index: OutsideIx
             && (other.key.time == wanted || outside.at_or_before && other.key.time < wanted)
     };
     let target = cycles.values().rev().find(named)?;
-    Some(Link::Bound { target: target.key, selection: Arc::new(target.graph.select(outside).ok()?), stuck: None })
+    Some(Link::Bound {
+        target: target.key,
+        selection: Arc::new(target.graph.select(outside).ok()?),
+        stuck: None,
+    })
 }
 
 impl Cycle {

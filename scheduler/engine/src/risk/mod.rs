@@ -22,7 +22,7 @@ use what_if::Supposed;
 pub use what_if::{Supposition, what_if};
 
 use crate::plan::{Played, Rehearsal};
-use crate::{Cycle, Snapshot, TaskKey, TaskRef, TaskState};
+use crate::{Cycle, Snapshot, TaskKey, TaskRef};
 
 /// Cycles that open later than this are left out, except for the next of each workflow.
 const LOOK_AHEAD: Span = Span::from_secs(12 * 3600);
@@ -186,7 +186,9 @@ impl Scope {
 fn estimate(snapshot: &Snapshot, supposed: &Supposed, scope: Scope) -> Risks {
     let cycles = snapshot.cycles.iter().filter(|cycle| scope.includes(snapshot, cycle));
     let deadlines: Vec<(usize, TaskRef, Time)> = (cycles.enumerate())
-        .flat_map(|(index, cycle)| open_deadlines(cycle).map(move |(task, due)| (index, cycle.task_ref(task), due)))
+        .flat_map(|(index, cycle)| {
+            open_deadlines(cycle).map(move |(task, due)| (index, cycle.task_ref(task), due))
+        })
         .collect();
     let now = snapshot.now;
     if deadlines.is_empty() {
@@ -196,7 +198,10 @@ fn estimate(snapshot: &Snapshot, supposed: &Supposed, scope: Scope) -> Risks {
     let ends_in = |rehearsal: &Rehearsal, played: &[Played]| -> Vec<Time> {
         let cycles: Vec<&Cycle> = rehearsal.cycles().collect();
         let success = |task: &TaskRef| Fact::Task(task.key.task, Signal::Succeeded);
-        deadlines.iter().map(|(index, task, _)| played[*index].holds(cycles[*index], success(task), now)).collect()
+        deadlines
+            .iter()
+            .map(|(index, task, _)| played[*index].holds(cycles[*index], success(task), now))
+            .collect()
     };
 
     let draws = scope.draws.unwrap_or_else(|| affordable_draws(&rehearsal));
@@ -237,7 +242,7 @@ fn estimate(snapshot: &Snapshot, supposed: &Supposed, scope: Scope) -> Risks {
 }
 
 fn open_deadlines(cycle: &Cycle) -> impl Iterator<Item = (TaskIx, Time)> {
-    let open = cycle.tasks().filter(|(_, run)| !run.state.is_final() || run.state == TaskState::Failed);
+    let open = cycle.tasks().filter(|(_, run)| run.state.is_owed());
     open.filter_map(|(task, _)| Some((task, cycle.deadline(task)?)))
 }
 

@@ -3,7 +3,9 @@
 //! One pass joins what has happened to a typical future. Each task follows the need that is the last to hold,
 //! through other cycles too, and keeps the greatest loss of time on that chain.
 
-use isotach_workflow::{Fact, Gate, GateIx, InputIx, InputSignal, OutsideIx, Signal, Span, Step, TaskIx, Time};
+use isotach_workflow::{
+    Fact, Gate, GateIx, InputIx, InputSignal, OutsideIx, Signal, Span, Step, TaskIx, Time,
+};
 use rustc_hash::FxHashMap;
 
 use crate::cycle::{Link, Truth};
@@ -87,7 +89,8 @@ impl Chain {
             return Chain::at(if count == 0 { Time::MIN } else { Time::NEVER });
         }
         let doubts = chains.iter().fold(Doubts::default(), |all, chain| all.join(chain.doubts));
-        let (_, &mut chain, later) = chains.select_nth_unstable_by_key(count - 1, |chain| (chain.at, chain.lost));
+        let (_, &mut chain, later) =
+            chains.select_nth_unstable_by_key(count - 1, |chain| (chain.at, chain.lost));
         let blocked = later.iter().find(|other| chain.at >= Time::NEVER && other.is_blocked());
         Chain { doubts, ..*blocked.filter(|_| !chain.is_blocked()).unwrap_or(&chain) }
     }
@@ -160,7 +163,10 @@ impl<'a> Tracer<'a> {
             // The wait for stragglers is by choice, and never makes anything late.
             Gate::Patient { quorum, task } => {
                 let start = self.start_time(cycle, *task).filter(|&start| start < Time::NEVER);
-                Chain { at: gates[quorum.index()].at.max(start.unwrap_or(Time::MIN)), ..gates[quorum.index()] }
+                Chain {
+                    at: gates[quorum.index()].at.max(start.unwrap_or(Time::MIN)),
+                    ..gates[quorum.index()]
+                }
             }
         };
         match cycle.truth(gate) {
@@ -202,12 +208,17 @@ impl<'a> Tracer<'a> {
         if let Some((_, Fault::Held(held @ None))) = &mut chain.worst {
             *held = Some(key);
         }
-        let opens = if cycle.phase == Phase::Ahead { cycle.key.time.max(self.snapshot.now) } else { cycle.opened_at };
+        let opens =
+            if cycle.phase == Phase::Ahead { cycle.key.time.max(self.snapshot.now) } else { cycle.opened_at };
         let begun = run.state != TaskState::Waiting;
         if chain.at < opens || begun && chain.at >= Time::NEVER {
             let held_up = opens - chain.at.max(cycle.key.time);
             let fresh = Chain { doubts: chain.doubts, ..Chain::at(opens) };
-            chain = if held_up > Span::SECOND { fresh.losing(held_up, Fault::OpenedLate(cycle.key)) } else { fresh };
+            chain = if held_up > Span::SECOND {
+                fresh.losing(held_up, Fault::OpenedLate(cycle.key))
+            } else {
+                fresh
+            };
         }
         let Some(start) = self.start_time(cycle, task).filter(|_| chain.at < Time::NEVER) else {
             return Chain { at: Time::NEVER, ..chain };
@@ -240,7 +251,14 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    fn input(&self, cycle: &Cycle, input: InputIx, signal: InputSignal, truth: Truth, to_come: Time) -> Chain {
+    fn input(
+        &self,
+        cycle: &Cycle,
+        input: InputIx,
+        signal: InputSignal,
+        truth: Truth,
+        to_come: Time,
+    ) -> Chain {
         let (key, template) = (cycle.key.input(input), cycle.graph[input].template.index());
         let estimate = cycle.expected.arrivals[template];
         let usual = cycle.key.time + cycle.graph[input].expected.unwrap_or_default() + estimate.usual;
@@ -261,9 +279,11 @@ impl<'a> Tracer<'a> {
         let run = cycle.task(task);
         let Some(started) = run.started() else { return Chain::at(run.ended().unwrap_or(Time::MIN)) };
         let (until, reached) = match (signal, run.ended()) {
-            (Signal::Meter { meter, .. }, None) => cycle
-                .meter_report(task, meter)
-                .map_or((started, 0.0), |(value, at)| (at, gone(cycle, task, Signal::Meter { meter, at_least: value }))),
+            (Signal::Meter { meter, .. }, None) => {
+                cycle.meter_report(task, meter).map_or((started, 0.0), |(value, at)| {
+                    (at, gone(cycle, task, Signal::Meter { meter, at_least: value }))
+                })
+            }
             (_, Some(ended)) => (ended, 1.0),
             (_, None) => (self.snapshot.now, gone(cycle, task, signal)),
         };
@@ -323,9 +343,12 @@ impl<'a> Tracer<'a> {
 fn gone(cycle: &Cycle, task: TaskIx, signal: Signal) -> f64 {
     match signal {
         Signal::Started => 0.0,
-        Signal::Meter { meter, at_least } => cycle.pace(task, meter).at(cycle.share_of_meter(task, meter, at_least)).0,
+        Signal::Meter { meter, at_least } => {
+            cycle.pace(task, meter).at(cycle.share_of_meter(task, meter, at_least)).0
+        }
         Signal::Event(event) => {
-            let share = cycle.event_time(task, event).usual.as_secs_f64() / cycle.runtime(task).usual.as_secs_f64();
+            let share =
+                cycle.event_time(task, event).usual.as_secs_f64() / cycle.runtime(task).usual.as_secs_f64();
             share.min(1.0)
         }
         _ => 1.0,

@@ -11,10 +11,19 @@ use crate::{InputKey, PoolId, Snapshot, TaskKey};
 #[derive(Clone, Debug)]
 pub enum Supposition {
     /// It comes this long after `expected`.
-    LateInput { input: InputKey, by: Span },
-    SlowerTask { task: TaskKey, factor: f64 },
+    LateInput {
+        input: InputKey,
+        by: Span,
+    },
+    SlowerTask {
+        task: TaskKey,
+        factor: f64,
+    },
     /// So many of the pool's nodes take no more work. What runs now is left to end.
-    LostNodes { pool: PoolId, count: u32 },
+    LostNodes {
+        pool: PoolId,
+        count: u32,
+    },
     /// It is added or, if its name is in use, takes over the cycles that are yet to open.
     Workflow(Arc<Workflow>),
 }

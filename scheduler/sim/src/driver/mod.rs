@@ -5,6 +5,7 @@ mod attempts;
 mod inputs;
 mod jobs;
 mod nodes;
+mod risks;
 
 use isotach_engine::{
     AttemptId, Command, CycleKey, Effect, Engine, Event, InputKey, InputRef, Note, Record, Reply, Settings,
@@ -37,6 +38,7 @@ pub fn simulate_with_progress(
     driver.join_nodes();
     driver.load_workflows();
     driver.fill_queue();
+    let mut risk_reader = scenario.records_risk.then(|| risks::RiskReader::new(scenario));
     for instant in 1.. {
         if scenario.in_turn && driver.now < driver.horizon() {
             driver.apply_due_in_turn();
@@ -47,6 +49,9 @@ pub fn simulate_with_progress(
         }
         driver.settle();
         let Some(next) = driver.next_instant() else { break };
+        if let Some(reader) = &mut risk_reader {
+            reader.read_until(next, &driver.engine, &mut driver.history.readings);
+        }
         driver.now = next;
         if instant % INSTANTS_PER_PROGRESS_REPORT == 0 {
             progress(driver.share_done());
