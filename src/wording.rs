@@ -23,6 +23,12 @@ pub fn clock(time: &str) -> String {
     }
 }
 
+/// A sentence of the scheduler's, with its times as [`clock`] gives them.
+pub fn without_todays_date(text: &str) -> String {
+    let now = wall_time().to_string();
+    text.replace(now.split_inclusive('T').next().unwrap_or(&now), "")
+}
+
 pub fn span(seconds: f64) -> Span {
     Span::from_millis((seconds * 1000.0).round() as i64)
 }
@@ -67,7 +73,7 @@ pub fn cycle(cycle: &Cycle) -> String {
         (omitted > 0).then(|| vec![String::new(), String::new(), text])
     };
     let deadlines =
-        cycle.deadlines.iter().map(deadline_row).chain(more(cycle.deadlines_omitted, "more deadline"));
+        deadline_rows(&cycle.deadlines).into_iter().chain(more(cycle.deadlines_omitted, "more deadline"));
     let inputs = cycle.inputs.iter().map(input_row).chain(more(cycle.inputs_omitted, "more input"));
     let tasks = cycle.tasks.iter().map(task_row).chain(more(cycle.tasks_omitted, "more task"));
     let rows = table(&[], 0..0, deadlines.chain(inputs).chain(tasks).collect());
@@ -78,9 +84,28 @@ pub fn named(name: &str, alike: u32) -> String {
     if alike > 0 { format!("{name} +{alike}") } else { name.into() }
 }
 
-fn deadline_row(deadline: &Deadline) -> Vec<String> {
-    let text = format!("due {}: {}", clock(&deadline.due), deadline.text);
-    vec!["deadline".into(), named(&deadline.task, deadline.alike), text]
+/// Each cause is told once, under the first deadline that it threatens.
+fn deadline_rows(deadlines: &[Deadline]) -> Vec<Vec<String>> {
+    let (mut rows, mut told) = (Vec::new(), std::collections::HashSet::new());
+    for deadline in deadlines {
+        let mut text = format!("due {}: {}", clock(&deadline.due), deadline.text);
+        let risk = deadline.risk.as_ref();
+        if let Some((from, to)) = risk.and_then(|risk| risk.likely_from.as_ref().zip(risk.likely_to.as_ref()))
+            && deadline.prospect != "unknown"
+        {
+            _ = write!(text, ", likely {} to {}", clock(from), clock(to));
+        }
+        rows.push(vec!["deadline".into(), named(&deadline.task, deadline.alike), text]);
+        if let Some(cause) = risk.and_then(|risk| risk.cause.as_ref()).filter(|cause| told.insert(&cause.key))
+        {
+            rows.push(vec![
+                String::new(),
+                String::new(),
+                format!("because {}", without_todays_date(&cause.text)),
+            ]);
+        }
+    }
+    rows
 }
 
 fn input_row(input: &Input) -> Vec<String> {

@@ -21,6 +21,8 @@ mod submit;
 mod supervise;
 mod tokens;
 mod users;
+mod what_if;
+mod why;
 
 use std::process::ExitCode;
 
@@ -52,6 +54,8 @@ commands! {
     Serve => serve,
     Agent => agent,
     Status => status,
+    Why => why,
+    WhatIf => what_if,
     Logs => logs,
     Submit => submit,
     Jobs => jobs,

@@ -7,7 +7,8 @@ use rustc_hash::FxHashSet;
 use super::Engine;
 use super::silence::longer;
 use crate::{
-    AttemptId, Held, Node, NodeId, NodeNews, NodeRecord, NodeSpec, Note, Outcome, Owner, Presence, Record, Refusal, TaskKey,
+    AttemptId, Held, Node, NodeId, NodeNews, NodeRecord, NodeSpec, Note, Outcome, Owner, Presence, Record,
+    Refusal, TaskKey,
 };
 
 impl Engine {

@@ -67,6 +67,11 @@ impl Engine {
         self.planning.due <= self.now
     }
 
+    /// Rises with every change to a cycle, and with every plan.
+    pub fn revision(&self) -> u64 {
+        self.versions + self.plan.serial
+    }
+
     /// The snapshot to make the wanted plan from.
     pub fn snapshot_for_plan(&mut self, now: Time) -> Snapshot {
         self.planning.due = Time::NEVER;

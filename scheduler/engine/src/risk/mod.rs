@@ -107,6 +107,15 @@ impl Risks {
         self.risks.binary_search_by_key(&task, |risk| risk.task.key).ok().map(|index| &self.risks[index])
     }
 
+    /// As [`Risks::get`], unless the cycle has been given another graph since.
+    pub fn of(&self, cycle: &Cycle, task: TaskIx) -> Option<&Risk> {
+        self.get(cycle.key.task(task)).filter(|risk| std::sync::Arc::ptr_eq(&risk.task.graph, &cycle.graph))
+    }
+
+    pub fn is_stale(&self, now: Time) -> bool {
+        now - self.made > FRESH_FOR
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Risk> {
         self.risks.iter()
     }
@@ -117,7 +126,7 @@ impl Risks {
             Level::Late
         } else if risk.chance_late >= AT_RISK {
             Level::AtRisk
-        } else if risk.blind || now - self.made > FRESH_FOR {
+        } else if risk.blind || self.is_stale(now) {
             Level::Unknown
         } else if risk.chance_late >= WATCHED {
             Level::Watch

@@ -16,6 +16,8 @@ pub struct Rule {
 pub const RULES: &[Rule] = &[
     reads("GetStatus", Viewer),
     reads("Follow", Viewer),
+    reads("Why", Viewer),
+    reads("WhatIf", Viewer),
     // Below Operator, these five reach only the caller's own work.
     changes("Submit", Researcher),
     changes("Cancel", Researcher),

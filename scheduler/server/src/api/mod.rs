@@ -6,6 +6,7 @@ mod calls;
 mod capacity;
 mod jobs;
 mod logs;
+mod risk;
 mod status;
 mod users;
 
@@ -76,6 +77,8 @@ enum Source {
 pub struct Shared {
     pub journal: Arc<Journal>,
     pub readers: Readers,
+    pub risks: watch::Sender<Arc<isotach_engine::Risks>>,
+    pondering: Arc<tokio::sync::Mutex<()>>,
     pub door: calls::Door,
     store_failure: watch::Sender<Option<String>>,
     state: Box<Path>,
@@ -91,6 +94,8 @@ impl Shared {
             journal: Arc::default(),
             door: calls::Door::default(),
             readers: Readers::of(&config.state),
+            risks: watch::Sender::default(),
+            pondering: Arc::default(),
             store_failure: watch::Sender::default(),
             state: config.state.as_path().into(),
             workflows: config.workflows.clone(),

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use isotach_engine::{Cycle, Phase, Snapshot};
+use isotach_engine::{Cycle, Phase, Risks, Snapshot};
 use isotach_proto::client::{self, Overview, StatusRequest};
 use isotach_workflow::{Time, Workflow, counted};
 
@@ -16,6 +16,7 @@ use crate::views::{self, Detail, Scene};
 /// A scheduler's workflows and present state.
 struct Present {
     scene: Scene,
+    risks: Arc<Risks>,
     workflows: Vec<Arc<Workflow>>,
     alarms: Vec<String>,
     running: bool,
@@ -28,7 +29,9 @@ impl Api {
         }
         let scene = self.inspect(Scene::of).await?;
         let alarms = self.store_failure().borrow().iter().chain(&self.shared.alarms).cloned().collect();
-        let present = Present { scene, workflows: self.shared.workflows.clone(), alarms, running: true };
+        let risks = self.risks().borrow().clone();
+        let present =
+            Present { scene, risks, workflows: self.shared.workflows.clone(), alarms, running: true };
         self.read(move |store| present.overview(store, &request)).await
     }
 }
@@ -50,6 +53,7 @@ impl Present {
         let now = wall_time();
         Ok(Present {
             scene: Scene::of(&engine_of(&workflows, records, now)?, now),
+            risks: Arc::default(),
             workflows,
             alarms,
             running: false,
@@ -68,7 +72,7 @@ impl Present {
             chosen.truncate(detail.limit);
             chosen.sort_by_key(|(_, cycle)| cycle.key.time);
             for (snapshot, cycle) in chosen {
-                cycles.extend(views::cycle(snapshot, cycle, &detail, store)?);
+                cycles.extend(views::cycle(snapshot, &self.risks, cycle, &detail, store)?);
             }
         }
         match (&request.task, time) {

@@ -3,6 +3,7 @@
 //! It is a task on the runtime that also serves gRPC, so with one worker thread an attempt's end and
 //! the launch that follows it cross no thread. Whatever is slow (plans, syncs, views) is done elsewhere.
 
+mod assessor;
 mod effects;
 mod fence;
 mod launch;
@@ -29,6 +30,7 @@ use crate::config::Config;
 use crate::inputs::Watcher;
 use crate::journal::{Entry, Level};
 use crate::store::{Commit, Store, Syncer, Write};
+use assessor::Assessor;
 use links::Links;
 pub use links::{LinkId, Outbox};
 use planner::Planner;
@@ -77,6 +79,11 @@ pub enum Message {
         plan: Arc<Plan>,
         took: Duration,
     },
+    /// The next assessment waits for `rest` or, if nothing changes, for `pause`.
+    Assessed {
+        rest: Duration,
+        pause: Duration,
+    },
     Synced(Commit),
     /// A helper thread has met something that the scheduler cannot carry on from.
     Fatal(anyhow::Error),
@@ -89,6 +96,7 @@ pub struct Driver {
     saving: Saving,
     links: Links,
     planner: Planner,
+    assessor: Assessor,
     /// Started by the first input.
     watcher: Option<Watcher<InputKey>>,
     task_env: Option<Vec<agent::Variable>>,
@@ -125,6 +133,7 @@ impl Driver {
             saving,
             links,
             planner: Planner::start(inbox.clone(), shared.journal.clone())?,
+            assessor: Assessor::start(inbox.clone(), shared.clone())?,
             watcher: None,
             task_env: config.task_env.map(|env| launch::variables(env).collect()),
             fence_command: config.fence_command,
@@ -179,6 +188,7 @@ impl Driver {
             Message::Detached(link, why) => self.detach(now, link, why),
             Message::ReadLog { node, request, answer } => self.ask_for_log(&node, request, answer),
             Message::Planned { plan, took } => self.take_plan(now, plan, took),
+            Message::Assessed { rest, pause } => self.assessor.finished(rest, pause),
             Message::Synced(commit) => self.saving.synced(commit),
             Message::Fatal(error) => return Err(error),
             Message::Stop => {}
@@ -245,6 +255,7 @@ impl Driver {
         if self.planner.is_free() && self.engine.wants_plan() {
             self.planner.plan(self.engine.snapshot_for_plan(now));
         }
+        self.assessor.assess_if_due(&self.engine, now);
         self.inspections.drain(..).for_each(|inspection| inspection(&self.engine, now));
         Ok(())
     }
@@ -280,6 +291,6 @@ impl Driver {
         let decide =
             Instant::now() + self.engine.next_wake().map_or(LONGEST_SLEEP, clock::until).min(LONGEST_SLEEP);
         let plan = self.planner.free_at().filter(|_| self.engine.wants_plan());
-        plan.map_or(decide, |plan| plan.min(decide))
+        plan.into_iter().chain(self.assessor.due(&self.engine)).fold(decide, Instant::min)
     }
 }

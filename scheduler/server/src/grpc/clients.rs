@@ -19,6 +19,14 @@ impl Scheduler for Api {
         answer(self.status(request.into_inner()).await)
     }
 
+    async fn why(&self, request: Request<WhyRequest>) -> Answer<Explanations> {
+        answer(Api::why(self, request.into_inner().of).await)
+    }
+
+    async fn what_if(&self, request: Request<WhatIfRequest>) -> Answer<Comparison> {
+        answer(Api::what_if(self, request.into_inner()).await)
+    }
+
     async fn follow(&self, request: Request<FollowRequest>) -> Answer<Self::FollowStream> {
         let mut follower = self.follower(request.into_inner().from);
         let (sender, receiver) = mpsc::channel(64);

@@ -6,10 +6,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use isotach_engine::{Cycle, CycleEnd, InputState, Phase, Prospect, Snapshot, TaskState, Waiting};
+use isotach_engine::{Cycle, CycleEnd, InputState, Phase, Risks, Snapshot, TaskState, Waiting};
 use isotach_proto::client::{self, StatusRequest};
 use isotach_workflow::{InputIx, Span, TaskIx};
 
+use super::deadlines::Due;
 use super::{attempt, cycle_id, time};
 use crate::store::Reader;
 
@@ -73,6 +74,7 @@ impl Detail<'_> {
 /// `None` if it has no task that `detail` asks for.
 pub fn cycle(
     snapshot: &Snapshot,
+    risks: &Risks,
     cycle: &Cycle,
     detail: &Detail,
     store: Reader,
@@ -89,8 +91,8 @@ pub fn cycle(
     let rank = |task: &TaskIx| concern(state(task));
     let (task_rows, tasks_omitted) = detail.rows(listed, |task| (graph[*task].template, rank(task)), rank);
 
-    let due = tasks.iter().filter_map(|&task| Some((task, snapshot.prospect(cycle.key.task(task))?)));
-    let (deadline_rows, deadlines_omitted) = detail.rows(due, |it| graph[it.0].template, |it| worry(it.1));
+    let due = tasks.iter().filter_map(|&task| Due::of(snapshot, risks, cycle, task));
+    let (deadline_rows, deadlines_omitted) = detail.rows(due, |it| graph[it.task].template, Due::worry);
 
     let inputs = cycle
         .inputs()
@@ -118,7 +120,7 @@ pub fn cycle(
         ended: time(ended),
         task_count: graph.tasks.len() as u32,
         counts: counts.map(|state| (state.name().into(), cycle.count(state))).collect(),
-        deadlines: deadline_rows.iter().map(|row| deadline(cycle, row)).collect(),
+        deadlines: deadline_rows.iter().map(|row| row.shown.view(cycle, row.alike)).collect(),
         deadlines_omitted,
         tasks: task_rows.iter().map(|row| task(snapshot, cycle, row, store)).collect::<Result<_>>()?,
         tasks_omitted,
@@ -144,18 +146,6 @@ fn chosen_tasks(cycle: &Cycle, wanted: Option<&str>) -> Vec<TaskIx> {
 fn concern(state: TaskState) -> Option<usize> {
     use TaskState::*;
     [Failed, Tolerated, BackOff, Running, Ready, Waiting].iter().position(|&it| it == state)
-}
-
-/// Lower is worse.
-fn worry(prospect: Prospect) -> (u8, Span) {
-    match prospect {
-        Prospect::NotProduced => (0, Span::ZERO),
-        Prospect::Late { by, .. } => (1, -by),
-        Prospect::Missed { by } => (2, -by),
-        Prospect::Unknown => (3, Span::ZERO),
-        Prospect::OnTime { spare } => (4, spare),
-        Prospect::Met { spare } => (5, spare),
-    }
 }
 
 fn task(snapshot: &Snapshot, cycle: &Cycle, row: &Row<TaskIx>, store: Reader) -> Result<client::Task> {
@@ -205,28 +195,6 @@ fn wait(waiting: Waiting) -> client::Wait {
         Waiting::Recovering => "recovering",
     };
     client::Wait { kind: kind.into(), text: waiting.to_string() }
-}
-
-fn deadline(
-    cycle: &Cycle,
-    &Row { shown: (task, prospect), alike }: &Row<(TaskIx, Prospect)>,
-) -> client::Deadline {
-    let (word, spare) = match prospect {
-        Prospect::Met { spare } => ("met", Some(spare)),
-        Prospect::Missed { by } => ("missed", Some(-by)),
-        Prospect::NotProduced => ("not_produced", None),
-        Prospect::OnTime { spare } => ("on_time", Some(spare)),
-        Prospect::Late { by, .. } => ("late", Some(-by)),
-        Prospect::Unknown => ("unknown", None),
-    };
-    client::Deadline {
-        task: cycle.graph.task_name(task),
-        alike,
-        due: time(cycle.deadline(task)).unwrap_or_default(),
-        prospect: word.into(),
-        spare_s: spare.map(Span::as_secs_f64),
-        text: prospect.to_string(),
-    }
 }
 
 fn input(

@@ -1,15 +1,19 @@
 //! The engine's state and records as the messages of `isotach.proto`, which every front end shows.
 
 mod cycles;
+mod deadlines;
 mod happenings;
 mod nodes;
 mod reservations;
+mod risks;
+pub mod why;
 mod work;
 
 pub use cycles::{Detail, cycle};
 pub use happenings::happening;
 pub use nodes::Scene;
 pub use reservations::{Stretch, booking, reservations};
+pub use risks::risk;
 pub use work::{attempt, job};
 
 use isotach_workflow::Time;

@@ -1,0 +1,217 @@
+//! Why a task, input or job stands where it does, in a sentence or two.
+
+use std::collections::BTreeMap;
+
+use isotach_engine::{Cycle, InputState, Item, Level, Risk, Risks, RootCause, Snapshot, TaskState, story};
+use isotach_proto::client::{self, Explanation};
+use isotach_workflow::{InputIx, TaskIx, counted};
+
+use super::risks::{self, quoted};
+use super::{cycle_id, to_second};
+
+/// One for each cause that threatens any of these deadlines, told through the one that is due first.
+pub fn threats(snapshot: &Snapshot, risks: &Risks, chosen: impl Fn(&Risk) -> bool) -> Vec<Explanation> {
+    let level = |risk: &Risk| risks.level(risk, snapshot.now);
+    let mut by_cause: BTreeMap<Option<String>, Vec<&Risk>> = BTreeMap::new();
+    for risk in risks.iter().filter(|risk| chosen(risk) && level(risk) > Level::OnTrack) {
+        by_cause.entry(risk.cause.as_ref().map(RootCause::key)).or_default().push(risk);
+    }
+    let mut groups: Vec<Vec<&Risk>> = by_cause.into_values().collect();
+    let urgency = |risk: &&Risk| (level(risk) < Level::AtRisk, risk.due);
+    groups.iter_mut().for_each(|group| group.sort_by_key(urgency));
+    groups.sort_by_key(|group| urgency(&group[0]));
+    let explain = |group: Vec<&Risk>| {
+        let (first, risk) = (group[0], risks::risk(risks, group[0], snapshot.now));
+        let mut text = format!("{} is due at {}: {}", first.task, to_second(first.due), risk.text);
+        text.extend(risk.cause.iter().map(|cause| format!(", because {}", cause.text)));
+        text.push('.');
+        if group.len() > 1 {
+            text += &format!(" The same threatens {}.", counted(group.len() - 1, "more deadline"));
+        }
+        let remedy = risk.cause.as_ref().map(|cause| cause.remedy.clone());
+        Explanation {
+            subject: first.task.to_string(),
+            text,
+            remedy,
+            cause: risk.cause.clone(),
+            risk: Some(risk),
+        }
+    };
+    groups.into_iter().map(explain).collect()
+}
+
+pub fn task(snapshot: &Snapshot, risks: &Risks, cycle: &Cycle, task: TaskIx) -> Explanation {
+    let (key, subject) = (cycle.key.task(task), cycle.task_ref(task));
+    let state = cycle.task(task).state;
+    let story = story(snapshot, key).filter(|_| state.is_owed());
+    let mut text = format!("{subject} {}", standing(snapshot, cycle, task));
+
+    let front = story.as_ref().and_then(|story| story.front).filter(|&front| front != Item::Task(key));
+    let front = front.filter(|_| cycle.is_open());
+    match front {
+        Some(Item::Task(other)) => text.extend(snapshot.cycle(other.cycle).map(|theirs| {
+            let name = if other.cycle == cycle.key {
+                theirs.graph.task_name(other.task)
+            } else {
+                theirs.task_ref(other.task).to_string()
+            };
+            format!(". At the root, {name} {}", standing(snapshot, theirs, other.task))
+        })),
+        Some(Item::Input(other)) => text.extend(snapshot.cycle(other.cycle).map(|theirs| {
+            format!(
+                ". At the root, {} {}",
+                theirs.input_ref(other.input),
+                input_standing(theirs, other.input)
+            )
+        })),
+        None => {}
+    }
+
+    let risk = risks.of(cycle, task).filter(|_| state.is_owed());
+    let cause = match risk {
+        Some(risk) if risk.cause.is_some() => risk.cause.as_ref(),
+        // With no deadline in danger, only what stops or hides it is worth acting on.
+        _ => story.as_ref().and_then(|story| {
+            let calls_for_action = |cause: &&RootCause| {
+                story.end.is_none()
+                    || matches!(
+                        cause,
+                        RootCause::SilentNode { .. } | RootCause::LateInput { arrived: None, .. }
+                    )
+            };
+            story.cause.as_ref().filter(calls_for_action)
+        }),
+    };
+    let view = risk.map(|risk| risks::risk(risks, risk, snapshot.now));
+    match (cycle.deadline(task), &view, story.as_ref().and_then(|story| story.end)) {
+        (Some(due), Some(view), _) => text += &format!(". Due at {}: {}", to_second(due), view.text),
+        (Some(_), None, _) if state.is_final() => {
+            text.extend(snapshot.prospect(key).map(|prospect| format!(". Deadline: {prospect}")));
+        }
+        (.., Some(end)) => text += &format!(". It should end at about {}", to_second(end)),
+        _ => {}
+    }
+    if let Some(cause) = cause.filter(|cause| !is_about(cause, front.unwrap_or(Item::Task(key)))) {
+        text += &format!(". The cause: {cause}");
+    }
+    let cause = cause.map(risks::cause);
+    let remedy = cause.as_ref().map(|cause| cause.remedy.clone()).or_else(|| {
+        let has_failed = matches!(state, TaskState::Tolerated | TaskState::BackOff);
+        has_failed.then(|| format!("See why it failed: `isotach logs {}`.", quoted(&subject)))
+    });
+    Explanation { subject: subject.to_string(), text: text + ".", remedy, cause, risk: view }
+}
+
+pub fn input(snapshot: &Snapshot, risks: &Risks, cycle: &Cycle, input: InputIx) -> Explanation {
+    let subject = cycle.input_ref(input);
+    let expected = cycle.key.time + cycle.graph[input].expected.unwrap_or_default();
+    let own = match cycle.input(input) {
+        InputState::CutOff { holds_cycle: true, .. } => RootCause::MissingInput { input: subject.clone() },
+        InputState::CutOff { at, .. } | InputState::Arrived { at } => {
+            RootCause::LateInput { input: subject.clone(), expected, arrived: Some(*at) }
+        }
+        InputState::Awaited { .. } => {
+            RootCause::LateInput { input: subject.clone(), expected, arrived: None }
+        }
+    };
+    let key = own.key();
+    let threatened = risks.iter().filter(|risk| risk.cause.as_ref().is_some_and(|cause| cause.key() == key));
+    let threatened: Vec<&Risk> = threatened.collect();
+    let mut text = format!("{subject} {}.", input_standing(cycle, input));
+    if let Some(first) = threatened.iter().min_by_key(|risk| risk.due) {
+        let (count, due) = (counted(threatened.len(), "deadline"), to_second(first.due));
+        text += &format!(" It threatens {count}, first that of {} at {due}.", first.task);
+    }
+    let is_overdue = matches!(own, RootCause::LateInput { arrived: None, .. }) && snapshot.now > expected;
+    let needs_action = is_overdue || matches!(own, RootCause::MissingInput { .. });
+    let remedy = needs_action.then(|| risks::remedy(&own));
+    Explanation { subject: subject.to_string(), text, remedy, ..Explanation::default() }
+}
+
+pub fn job(job: &client::Job) -> Explanation {
+    let (id, attempt) = (job.id, job.attempt.as_ref());
+    let evictions = counted(job.evictions as usize, "time");
+    let evicted =
+        if job.evictions > 0 { format!(" It has been evicted {evictions}.") } else { String::new() };
+    let (text, remedy) = match (&*job.state, attempt) {
+        ("waiting", _) => {
+            let reason = job.waiting.as_deref().unwrap_or("it is about to");
+            let remedy = match (job.preemptible == "none", reason.contains("reserved")) {
+                (true, true) => {
+                    Some("It could start sooner with a shorter `--time`, or with `--preemptible`.")
+                }
+                _ => reason.contains("too few").then_some("See which are out: `isotach nodes`."),
+            };
+            (format!("has not started: {reason}."), remedy.map(String::from))
+        }
+        ("running", Some(attempt)) => (format!("is running on {}.", attempt.nodes.join(", ")), None),
+        ("failed" | "timed_out", Some(attempt)) => (
+            format!("has failed ({}).", attempt.outcome.as_deref().unwrap_or("no outcome is known")),
+            Some(format!("See why: `isotach logs {id}`.")),
+        ),
+        (state, _) => (format!("is {state}."), None),
+    };
+    let subject = format!("job {id}");
+    Explanation { text: format!("Job {id} {text}{evicted}"), subject, remedy, ..Explanation::default() }
+}
+
+/// Reads on from the task's name.
+fn standing(snapshot: &Snapshot, cycle: &Cycle, task: TaskIx) -> String {
+    let run = cycle.task(task);
+    let since =
+        |what: &str, at: Option<_>| at.map(|at| format!(" {what} {}", to_second(at))).unwrap_or_default();
+    match (snapshot.waiting(cycle.key.task(task)), run.state) {
+        (Some(waiting), TaskState::Ready) => format!("is ready, but {waiting}"),
+        (Some(_), TaskState::Waiting) if !cycle.is_open() => {
+            format!("waits for {} to open", cycle_id(&cycle.workflow.name, cycle.key.time))
+        }
+        (Some(waiting), _) => waiting.to_string(),
+        (None, TaskState::Running) => {
+            let meter =
+                cycle.graph.template(task).meters.first().filter(|_| cycle.meter_report(task, 0).is_some());
+            let meter = meter
+                .map(|meter| format!(", with {} at {} of {}", meter.name, cycle.meter(task, 0), meter.end));
+            format!("has been running{}{}", since("since", run.started()), meter.unwrap_or_default())
+        }
+        (None, TaskState::Succeeded) => format!("succeeded{}", since("at", run.ended())),
+        (None, TaskState::Failed) => format!("failed{}", since("at", run.ended())),
+        (None, TaskState::Tolerated) => {
+            format!("failed{}, and the cycle does without it", since("at", run.ended()))
+        }
+        (None, TaskState::Expired) => "expired before it could start".to_owned(),
+        (None, _) => match cycle.graph[task].needs {
+            Some(needs) => format!("was skipped (it needs {})", cycle.graph.describe(needs)),
+            None => "was skipped".to_owned(),
+        },
+    }
+}
+
+fn input_standing(cycle: &Cycle, input: InputIx) -> String {
+    let declared = &cycle.graph[input];
+    match cycle.input(input) {
+        InputState::Arrived { at } => format!("came at {}", to_second(*at)),
+        InputState::CutOff { at, reason, .. } => format!("was cut off at {}: {reason}", to_second(*at)),
+        InputState::Awaited { reason } => {
+            let times = [("expected", declared.expected), ("cut-off", declared.cutoff)].into_iter();
+            let times =
+                times.filter_map(|(what, offset)| Some(format!("{what} at {}", cycle.key.time + offset?)));
+            let facts: Vec<String> = reason.iter().cloned().chain(times).collect();
+            if facts.is_empty() {
+                "has not come".to_owned()
+            } else {
+                format!("has not come ({})", facts.join("; "))
+            }
+        }
+    }
+}
+
+/// Whether telling how `item` stands has said all that the cause would.
+fn is_about(cause: &RootCause, item: Item) -> bool {
+    match cause {
+        RootCause::LateInput { input, .. } | RootCause::MissingInput { input } => {
+            item == Item::Input(input.key)
+        }
+        RootCause::FailedTask { task, retried: false } => item == Item::Task(task.key),
+        _ => false,
+    }
+}

@@ -1,0 +1,43 @@
+//! `isotach why`: the answer to the question that is asked at 03:00.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use isotach_proto::client::{Explanation, WhyRequest};
+
+use crate::client::{Target, reply};
+use crate::output::{self, one_line};
+use crate::wording::without_todays_date;
+
+/// Say why a task, input or job waits, or a deadline is at risk, and what would help
+#[derive(clap::Args)]
+pub struct Args {
+    /// A job's number, or a task or input as [WORKFLOW/[CYCLE/]]NAME
+    ///
+    /// A workflow, a cycle or nothing at all lists what threatens its deadlines.
+    #[arg(value_name = "WHAT")]
+    of: Option<String>,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let request = WhyRequest { of: args.of.clone().unwrap_or_default() };
+    args.target.with_client(async |client| {
+        let answer = reply(client.why(request).await)?;
+        match &answer.explanations[..] {
+            _ if args.json => output::json(&answer)?,
+            [] => output::line("No deadline is threatened.")?,
+            all => output::line(all.iter().map(paragraph).collect::<Vec<_>>().join("\n\n"))?,
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+fn paragraph(explanation: &Explanation) -> String {
+    let lines = [&explanation.text].into_iter().chain(&explanation.remedy);
+    lines.map(|line| one_line(&without_todays_date(line))).collect::<Vec<_>>().join("\n")
+}
