@@ -74,9 +74,12 @@ impl Cycle {
     /// How long after the task's start the event is set.
     pub(crate) fn event_time(&self, task: TaskIx, event: u16) -> Estimate {
         let template = self.graph[task].template;
-        let (estimate, usual) = (self.event_time_as(template, event), self.expected.runtimes[template.index()].usual);
+        let (estimate, usual) =
+            (self.event_time_as(template, event), self.expected.runtimes[template.index()].usual);
         match self.drawn.is_some() && usual > Span::ZERO {
-            true => Estimate::exactly(self.runtime(task).usual.scaled(estimate.usual.as_secs_f64() / usual.as_secs_f64())),
+            true => Estimate::exactly(
+                self.runtime(task).usual.scaled(estimate.usual.as_secs_f64() / usual.as_secs_f64()),
+            ),
             false => estimate,
         }
     }

@@ -68,6 +68,10 @@ impl Cycle {
         self.marks.iter().map(|(&task, marks)| (task, marks))
     }
 
+    pub(crate) fn was_marked(&self, task: TaskIx) -> bool {
+        self.marks.contains_key(&task)
+    }
+
     /// Research gives way to everything.
     pub fn priority(&self, task: TaskIx) -> i32 {
         self.marks(task).priority.unwrap_or(self.usual_priority())

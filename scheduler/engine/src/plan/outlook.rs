@@ -188,7 +188,10 @@ impl<'a> Pass<'a> {
             // The task keeps its own window while it could still surprise us.
             let early = if start.early <= times.task_by { start.early.min(taken.early) } else { taken.early };
             let start = Times { early, lead: Span::ZERO, ..taken };
-            let end = start.after(cycle.expected.runtimes[fallback.template.index()]);
+            let end = start.after(match &cycle.drawn {
+                Some(drawn) => Estimate::exactly(drawn.courses[task.index()].as_fallback),
+                None => cycle.expected.runtimes[fallback.template.index()],
+            });
             self.settle(task, Stay { start, end, falls_back: true });
         }
         times.expected
@@ -324,7 +327,8 @@ fn running_stay(cycle: &Cycle, task: TaskIx, now: Time) -> Stay {
     let started = cycle.task(task).started().unwrap_or(now);
     let (runtime, template) = (cycle.runtime(task), cycle.graph.template(task));
     if cycle.drawn.is_some() {
-        return Stay { start: Times::at(started), end: Times::at((started + runtime.usual).max(now)) };
+        let end = Times::at((started + runtime.usual).max(now));
+        return Stay { start: Times::at(started), end, falls_back: false };
     }
     let reports = (0..).zip(&template.meters).filter_map(|(index, meter)| {
         let (value, at) = cycle.meter_report(task, index).filter(|&(value, _)| value > 0)?;

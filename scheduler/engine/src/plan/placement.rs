@@ -263,6 +263,9 @@ impl<'a, 'b> Placer<'a, 'b> {
             let ceiling = load.ceiling(self.grounds[pool.index()].capacity);
             let [usual, late] = &mut self.lanes[pool.index()];
             let Some(start) = usual.place(ready.usual, runtime.usual, load, ceiling) else { return unplaced };
+            if part.cycle.drawn.is_some() {
+                return Times { usual: start, late: start, ..ready };
+            }
             let late = late.place(ready.late.max(start), runtime.late, load, ceiling).unwrap_or(start);
 
             // A task that is ready no later than this one is ahead of it in the queue anyway.

@@ -31,6 +31,8 @@ pub(crate) struct Course {
     pub stall: Span,
     /// When its last try fails.
     pub fails_after: Option<Span>,
+    /// What its fallback takes, if it has one.
+    pub as_fallback: Span,
 }
 
 pub(crate) struct Rehearsal {
@@ -118,6 +120,10 @@ impl Played {
         (start.early < Time::NEVER).then_some(start.usual)
     }
 
+    pub fn falls_back(&self, task: TaskIx) -> bool {
+        self.0[task.index()].falls_back
+    }
+
     /// For a fact that does not hold yet.
     pub fn holds(&self, cycle: &Cycle, fact: Fact, now: Time) -> Time {
         fact_times(cycle, &self.0, fact, now).usual
@@ -165,7 +171,9 @@ impl Drawn {
                 Some(if holds { self.settles(cycle, input, now) } else { Time::NEVER })
             }
             Fact::Task(task, signal) => {
-                let stay = stays.get(task.index()).filter(|stay| stay.start.usual < Time::NEVER)?;
+                let stay = stays
+                    .get(task.index())
+                    .filter(|stay| stay.start.usual < Time::NEVER && !stay.falls_back)?;
                 let fails = self.courses[task.index()].fails_after.map(|after| stay.start.usual + after);
                 match (signal, fails) {
                     (Signal::Meter { meter, at_least }, _) => {

@@ -23,8 +23,8 @@ pub enum RootCause {
     FailedTask { task: TaskRef, retried: bool },
     /// Nothing has gone wrong yet, but it often does.
     UnreliableTask { task: TaskRef, failed: u32, tries: u32 },
-    /// It starts only when an operator says so.
-    HeldTask { task: TaskRef },
+    /// It starts, or has `started`, only on an operator's word.
+    HeldTask { task: TaskRef, started: bool },
     /// It was skipped, or expired with its cycle.
     DroppedTask { task: TaskRef },
     /// That cycle is needed and cannot deliver, or began late.
@@ -50,7 +50,7 @@ impl RootCause {
             RootCause::SlowTask { task, .. }
             | RootCause::FailedTask { task, .. }
             | RootCause::UnreliableTask { task, .. }
-            | RootCause::HeldTask { task }
+            | RootCause::HeldTask { task, .. }
             | RootCause::DroppedTask { task } => format!("task:{task}"),
             RootCause::Cycle { workflow, time, .. } => format!("cycle:{workflow}/{}", time.compact()),
             RootCause::TooFewNodes { pool, .. } => format!("nodes:{pool}"),
@@ -74,7 +74,9 @@ impl Namer<'_> {
     /// The greatest loss of time is the cause, unless it is small beside what usual times leave or lack.
     pub fn cause(&self, task: &TaskRef, due: Time, chain: &Chain, chance_late: f64) -> RootCause {
         let spare = if chain.at < Time::NEVER { due - (chain.at - chain.lost) } else { Span::ZERO };
-        let worst = chain.worst.filter(|&(loss, _)| loss * 4 >= spare.max(-spare));
+        let worst = chain.worst.filter(|&(loss, _)| {
+            chain.is_blocked() || chain.doubts.falls_back || loss * 4 >= spare.max(-spare)
+        });
         let unreliable = chain.doubts.unreliable.filter(|&(share, _)| f64::from(share) * 2.0 >= chance_late);
         let blocked = worst.filter(|_| chain.is_blocked() && !self.snapshot.recovering);
         (blocked.and_then(|(_, fault)| self.fault(fault)))
@@ -121,12 +123,17 @@ impl Namer<'_> {
                 RootCause::SlowTask { task: self.task(key)?, takes, usual, ended }
             }
             Fault::Failed(key) => {
-                let state = snapshot.cycle(key.cycle)?.task(key.task).state;
-                let retried = !matches!(state, TaskState::Failed | TaskState::Tolerated);
+                let cycle = snapshot.cycle(key.cycle)?;
+                let is_over = matches!(cycle.task(key.task).state, TaskState::Failed | TaskState::Tolerated);
+                let retried = !is_over && !cycle.marks(key.task).spent;
                 RootCause::FailedTask { task: self.task(key)?, retried }
             }
             Fault::Dropped(key) => RootCause::DroppedTask { task: self.task(key)? },
-            Fault::Held(key) => RootCause::HeldTask { task: self.task(key?)? },
+            Fault::Held(key) => {
+                let task = self.task(key?)?;
+                let started = snapshot.cycle(task.key.cycle)?.task(task.key.task).state != TaskState::Waiting;
+                RootCause::HeldTask { task, started }
+            }
             Fault::Queued(key) => self.queue(self.task(key)?),
             Fault::Link(key, outside) => {
                 let cycle = snapshot.cycle(key)?;
@@ -192,7 +199,8 @@ impl fmt::Display for RootCause {
             RootCause::UnreliableTask { task, failed, tries } => {
                 write!(f, "{task} has failed in {failed} of its last {tries} tries")
             }
-            RootCause::HeldTask { task } => write!(f, "{task} waits for an operator"),
+            RootCause::HeldTask { task, started: true } => write!(f, "{task} had to wait for an operator"),
+            RootCause::HeldTask { task, .. } => write!(f, "{task} waits for an operator"),
             RootCause::DroppedTask { task } => write!(f, "{task} was skipped or has expired"),
             RootCause::Cycle { workflow, time, trouble } => {
                 write!(f, "{workflow}/{}: {trouble}", time.compact())

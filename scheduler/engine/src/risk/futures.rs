@@ -63,6 +63,7 @@ enum Aspect {
     Failure,
     Follows,
     SharedLength,
+    Fallback,
 }
 
 impl<'a> Futures<'a> {
@@ -89,8 +90,11 @@ impl<'a> Futures<'a> {
 
     pub fn draw(&self, dice: Dice, drawn: &mut Drawn) {
         for pending in &self.tasks {
-            drawn.courses[pending.task.index()] =
-                self.with_setbacks(pending, self.this_try(pending, dice), dice);
+            let course = self.with_setbacks(pending, self.this_try(pending, dice), dice);
+            let as_fallback = self.as_fallback(pending.task, |odds| {
+                odds.pick(self.roll(dice, pending.task.0.into(), Aspect::Fallback))
+            });
+            drawn.courses[pending.task.index()] = Course { as_fallback, ..course };
         }
         for awaited in &self.inputs {
             drawn.arrivals[awaited.input.index()] = self.arrival(awaited, dice);
@@ -112,7 +116,8 @@ impl<'a> Futures<'a> {
                     course = courses[TYPICAL_OF / 2];
                 }
             }
-            drawn.courses[pending.task.index()] = course;
+            let as_fallback = self.as_fallback(pending.task, Odds::usual);
+            drawn.courses[pending.task.index()] = Course { as_fallback, ..course };
         }
         for awaited in &self.inputs {
             let template = self.cycle.graph[awaited.input].template;
@@ -139,7 +144,8 @@ impl<'a> Futures<'a> {
         for Pending { task, running, .. } in &self.tasks {
             let elapsed = running.as_ref().map_or(Span::ZERO, |running| running.elapsed);
             let takes = runtimes[self.cycle.graph[*task].template.index()].max(elapsed);
-            drawn.courses[task.index()] = Course { takes, ..Course::default() };
+            let as_fallback = self.as_fallback(*task, Odds::usual);
+            drawn.courses[task.index()] = Course { takes, as_fallback, ..Course::default() };
         }
         for Awaited { input, expected, .. } in &self.inputs {
             drawn.arrivals[input.index()] = *expected + delays[self.cycle.graph[*input].template.index()];
@@ -147,9 +153,16 @@ impl<'a> Futures<'a> {
     }
 
     fn usual(&self, pending: &Pending) -> Span {
-        let estimate = self.cycle.runtime(pending.task);
-        let odds = &self.runtimes[self.cycle.graph[pending.task].template.index()];
-        if estimate.founded { estimate.usual } else { odds.pick(0.5) }.scaled(pending.factor.unwrap_or(1.0))
+        self.runtimes[self.cycle.graph[pending.task].template.index()]
+            .usual()
+            .scaled(pending.factor.unwrap_or(1.0))
+    }
+
+    fn as_fallback(&self, task: TaskIx, pick: impl FnOnce(&Odds<'a>) -> Span) -> Span {
+        self.cycle
+            .graph
+            .fallback(task)
+            .map_or(Span::ZERO, |fallback| pick(&self.runtimes[fallback.template.index()]))
     }
 
     fn roll(&self, dice: Dice, subject: u64, aspect: Aspect) -> f64 {
@@ -189,7 +202,7 @@ impl<'a> Futures<'a> {
         }
         let lost = running.quiet.max(running.elapsed - scaled(takes));
         let stall = seconds(lost.as_secs_f64() * (1.0 + endless(self.roll(dice, subject, Aspect::Quiet))));
-        Course { takes: scaled(takes) + stall, stall, fails_after: None }
+        Course { takes: scaled(takes) + stall, stall, ..Course::default() }
     }
 
     /// Tries fail as often as they have, at any point alike, and whenever they reach their time limit.
@@ -249,7 +262,7 @@ impl<'a> Running<'a> {
             let (by_pace, spread) = (((at - started).as_secs_f64() / gone).ln(), spread / gone);
             // A pace far from the usual one, beyond its own noise, shows that history does not fit this run.
             let surprise =
-                (by_pace - odds.pick(0.5).as_secs_f64().max(1e-3).ln()).powi(2) - 4.0 * spread.powi(2);
+                (by_pace - odds.usual().as_secs_f64().max(1e-3).ln()).powi(2) - 4.0 * spread.powi(2);
             let variance = odds.relative_spread().powi(2) + surprise.max(0.0);
             Metered { by_pace, spread, trust: variance / (variance + spread.powi(2)) }
         });
@@ -266,7 +279,7 @@ impl<'a> Awaited<'a> {
     fn of(cycle: &'a Cycle, input: InputIx, now: Time, supposed: &Supposed) -> Awaited<'a> {
         let template = cycle.graph[input].template.index();
         let estimate = cycle.expected.arrivals[template];
-        let supposed = supposed.delays.get(&cycle.key.input(input)).copied();
+        let supposed = supposed.delays.get(&cycle.input_key(input)).copied();
         let mut expected = cycle.key.time + cycle.graph[input].expected.unwrap_or_default();
         let mut odds = Odds::of_arrival(&cycle.lore.arrivals[template], estimate);
         if let (Phase::Open { since }, None) = (cycle.phase, supposed) {

@@ -63,6 +63,8 @@ pub struct Risk {
     pub enough_history: bool,
     /// It depends on work that cannot be seen just now.
     pub blind: bool,
+    /// It is expected to be made by way of a fallback that has yet to be taken.
+    pub by_fallback: bool,
     /// When it would end if everything took its mean time: the plain estimate that chances are measured against.
     pub end_by_means: Option<Time>,
 }
@@ -128,7 +130,7 @@ impl Risks {
             Level::AtRisk
         } else if risk.blind || self.is_stale(now) {
             Level::Unknown
-        } else if risk.chance_late >= WATCHED {
+        } else if risk.chance_late >= WATCHED || risk.by_fallback {
             Level::Watch
         } else {
             Level::OnTrack
@@ -240,9 +242,11 @@ fn estimate(snapshot: &Snapshot, supposed: &Supposed, scope: Scope) -> Risks {
             expected_end: quantile(5),
             likely: (quantile(1), quantile(9)),
             chance_late,
-            cause: (chance_late >= WATCHED || blind).then(|| namer.cause(&task, due, &chain, chance_late)),
+            cause: (chance_late >= WATCHED || blind || chain.doubts.falls_back)
+                .then(|| namer.cause(&task, due, &chain, chance_late)),
             enough_history: !chain.doubts.short_history,
             blind,
+            by_fallback: chain.doubts.falls_back,
             end_by_means: finite(by_means[place]),
             task,
         }

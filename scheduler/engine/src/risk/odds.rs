@@ -85,6 +85,11 @@ impl<'a> Odds<'a> {
         }
     }
 
+    /// Before anything has been ruled out.
+    pub fn usual(&self) -> Span {
+        seconds(if self.bell_weight > 0.0 { self.centre } else { self.tail_scale })
+    }
+
     /// A standard deviation that the tails do not inflate, as a share of the usual value.
     pub fn relative_spread(&self) -> f64 {
         if self.bell_weight > 0.0 { 1.8 * self.scale / self.centre.max(1e-3) } else { 10.0 }

@@ -53,6 +53,7 @@ pub(super) struct Chain {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Doubts {
     pub short_history: bool,
+    pub falls_back: bool,
     pub unheard: Option<TaskKey>,
     /// The task that fails most often, with the share of its tries.
     pub unreliable: Option<(f32, TaskKey)>,
@@ -100,6 +101,7 @@ impl Doubts {
     fn join(self, other: Doubts) -> Doubts {
         Doubts {
             short_history: self.short_history || other.short_history,
+            falls_back: self.falls_back || other.falls_back,
             unheard: self.unheard.or(other.unheard),
             unreliable: if other.unreliable > self.unreliable { other.unreliable } else { self.unreliable },
         }
@@ -195,6 +197,10 @@ impl<'a> Tracer<'a> {
         }
     }
 
+    fn falls_back(&self, key: TaskKey) -> bool {
+        self.typical.get(&key.cycle).is_some_and(|(_, played)| played.falls_back(key.task))
+    }
+
     fn start_time(&self, cycle: &Cycle, task: TaskIx) -> Option<Time> {
         match cycle.task(task) {
             run if run.state.is_final() || run.state == TaskState::Running => run.started(),
@@ -204,7 +210,11 @@ impl<'a> Tracer<'a> {
 
     fn task_start(&self, cycle: &Cycle, task: TaskIx, gates: &[Chain]) -> Chain {
         let (key, run) = (cycle.key.task(task), cycle.task(task));
-        let mut chain = cycle.graph[task].needs.map_or(Chain::at(Time::MIN), |gate| gates[gate.index()]);
+        let marks = cycle.marks(task);
+        let mut chain = cycle.graph[task]
+            .needs
+            .filter(|_| !marks.triggered)
+            .map_or(Chain::at(Time::MIN), |gate| gates[gate.index()]);
         if let Some((_, Fault::Held(held @ None))) = &mut chain.worst {
             *held = Some(key);
         }
@@ -220,15 +230,25 @@ impl<'a> Tracer<'a> {
                 fresh
             };
         }
-        let Some(start) = self.start_time(cycle, task).filter(|_| chain.at < Time::NEVER) else {
+        if !begun && (marks.held || marks.spent) {
+            let fault = if marks.held { Fault::Held(Some(key)) } else { Fault::Failed(key) };
+            chain = Chain { front: None, ..chain }.losing(FOR_EVER, fault);
+        }
+        let falls_back = self.falls_back(key);
+        let Some(start) = self.start_time(cycle, task).filter(|_| chain.at < Time::NEVER || falls_back)
+        else {
             return Chain { at: Time::NEVER, ..chain };
         };
-        let (wait, earlier_tries) = (start - chain.at, run.failures > 0 || run.losses > 0);
+        let has_launched = run.state == TaskState::Running || run.state.is_final();
+        let (wait, earlier_tries) = (start - chain.at, run.tries > u16::from(has_launched));
         let awaits_verdict = !begun && cycle.graph[task].skip_if.is_some() && start < Time::NEVER;
+        let waits_by_choice = falls_back || awaits_verdict || cycle.graph.template(task).is_fallback;
         if earlier_tries && start < Time::NEVER {
             chain = chain.losing(wait, Fault::Failed(key));
-        } else if wait > Span::SECOND && !awaits_verdict {
-            chain = chain.losing(wait, Fault::Queued(key));
+        } else if wait > Span::SECOND && !waits_by_choice {
+            // Why it waited is not kept. If an operator has touched it, that is the likelier reason.
+            let was_held = has_launched && cycle.was_marked(task);
+            chain = chain.losing(wait, if was_held { Fault::Held(Some(key)) } else { Fault::Queued(key) });
         }
         Chain { at: start, ..chain }
     }
@@ -259,7 +279,7 @@ impl<'a> Tracer<'a> {
         truth: Truth,
         to_come: Time,
     ) -> Chain {
-        let (key, template) = (cycle.key.input(input), cycle.graph[input].template.index());
+        let (key, template) = (cycle.input_key(input), cycle.graph[input].template.index());
         let estimate = cycle.expected.arrivals[template];
         let usual = cycle.key.time + cycle.graph[input].expected.unwrap_or_default() + estimate.usual;
         let mut chain = match (cycle.input(input), truth) {
@@ -315,6 +335,7 @@ impl<'a> Tracer<'a> {
         start.front = start.front.filter(|_| state == TaskState::Waiting).or(Some(Item::Task(key)));
         start.doubts = start.doubts.join(Doubts {
             short_history: seen.values.len() < ENOUGH_SAMPLES,
+            falls_back: self.falls_back(key),
             unheard: self.snapshot.silent_host(key).map(|_| key),
             unreliable: (seen.failed > 0).then(|| (seen.failed as f32 / (seen.tries + 1) as f32, key)),
         });

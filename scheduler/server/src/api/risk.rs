@@ -172,7 +172,7 @@ fn suppositions(
         let (cycle, inputs) = (find(snapshot, &late.input)?.into_iter().find_map(awaited))
             .ok_or_else(|| Error::Refused(format!("no input `{}` is still awaited", late.input)))?;
         all.extend(
-            inputs.into_iter().map(|input| Supposition::LateInput { input: cycle.key.input(input), by }),
+            inputs.into_iter().map(|input| Supposition::LateInput { input: cycle.input_key(input), by }),
         );
         words.push(format!("{} comes {by} late", id(cycle, &late.input)));
     }

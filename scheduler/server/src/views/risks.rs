@@ -16,6 +16,7 @@ pub fn risk(risks: &Risks, risk: &Risk, now: Time) -> client::Risk {
         likely_from: time(risk.likely.0),
         likely_to: time(risk.likely.1),
         enough_history: risk.enough_history,
+        by_fallback: risk.by_fallback,
         assessed: risks.made.to_string(),
         text: outlook(risks, risk, level),
         cause: risk.cause.as_ref().map(cause),
@@ -40,6 +41,7 @@ fn outlook(risks: &Risks, risk: &Risk, level: Level) -> String {
         }
         None => "not expected to run".to_owned(),
     };
+    let margin = if risk.by_fallback { margin + " by way of a fallback" } else { margin };
     let history = if risk.enough_history { "" } else { ", on little history" };
     match level {
         Level::Late => format!("overdue, and will be {margin}"),
@@ -66,7 +68,9 @@ pub fn remedy(cause: &RootCause) -> String {
         RootCause::SlowTask { task, ended: false, .. } => {
             format!("See whether it is stuck: `isotach logs {}`.", quoted(task))
         }
-        RootCause::LateInput { .. } | RootCause::SlowTask { .. } => {
+        RootCause::LateInput { .. }
+        | RootCause::SlowTask { .. }
+        | RootCause::HeldTask { started: true, .. } => {
             "That time cannot be won back: warn those who use the products.".to_owned()
         }
         RootCause::FailedTask { task, retried: false } => {
@@ -81,7 +85,12 @@ pub fn remedy(cause: &RootCause) -> String {
         RootCause::DroppedTask { task } => {
             format!("Run it with `isotach rerun {0}`, or vouch for it with `isotach done {0}`.", quoted(task))
         }
-        RootCause::HeldTask { task } => format!("Let it go with `isotach release {}`.", quoted(task)),
+        RootCause::HeldTask { task, .. } => {
+            format!(
+                "Let it go with `isotach release {0}`, or start it with `isotach trigger {0}`.",
+                quoted(task)
+            )
+        }
         RootCause::Cycle { workflow, time, .. } => {
             format!("Look at that cycle: `isotach status {}`.", cycle_id(workflow, *time))
         }
