@@ -36,6 +36,9 @@ pub(crate) struct Queued {
     pub resumes: bool,
     /// From its next start.
     pub run_times: RunTimes,
+    pub typical: Span,
+    /// A length that it will likely keep within.
+    pub likely: Span,
 }
 
 impl Queue {

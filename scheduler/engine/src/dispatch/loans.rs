@@ -40,7 +40,7 @@ impl Pass<'_> {
     /// A checkpointing job that has never run gets a short turn at once, as many need no more than that.
     pub(super) fn give_trial(&mut self, job: &Queued, round: &mut Round) {
         let trial = round.packing.trial.min(job.length);
-        let untried = job.outlasted == Span::ZERO && job.run_times.typical() <= round.packing.trial_for;
+        let untried = job.outlasted == Span::ZERO && job.typical <= round.packing.trial_for;
         if !untried || !self.least_load(job).is_some_and(|load| self.respects_promises(load, trial, round)) {
             return;
         }

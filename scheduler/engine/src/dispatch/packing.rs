@@ -45,10 +45,12 @@ struct Rooms {
 }
 
 impl Packing {
-    /// Quick jobs go smallest first. The rest keep their order, which packs better: wide jobs see room
-    /// before narrow ones have broken it up.
-    pub(crate) fn precedence(&self, job: &Queued) -> Precedence {
-        match job.run_times.typical() {
+    /// Notes how long the job will likely take, and returns its place. Quick jobs go smallest first. The rest
+    /// keep their order, which packs better: wide jobs see room before narrow ones have broken it up.
+    pub(crate) fn size_up(&self, job: &mut Queued) -> Precedence {
+        job.typical = job.run_times.typical();
+        job.likely = job.run_times.quantile(self.confidence, Span::ZERO).map_or(job.length, |own| own.min(job.length));
+        match job.typical {
             typical if typical <= self.quick => u64::from(job.request.nodes) * typical.millis() as u64,
             _ => Precedence::MAX,
         }
@@ -124,8 +126,7 @@ impl Pass<'_> {
         if lasts_until <= self.now || firm && !rooms.certain.admits(load, job.length) {
             return false;
         }
-        let likely = likely_length(job, packing);
-        if lasts_until < self.now + likely {
+        if lasts_until < self.now + job.likely {
             return false;
         }
         let nodes = if firm {
@@ -141,7 +142,7 @@ impl Pass<'_> {
                 rooms.certain.take(self.now, job.length, load);
             }
         }
-        rooms.likely.take(self.now, likely, load);
+        rooms.likely.take(self.now, job.likely, load);
         if let Some(nodes) = nodes {
             let admission = self.admission(firm || lasts_until >= self.now + job.length, is_first);
             self.start_job(job, nodes, Standing::Secure, admission);
@@ -213,7 +214,7 @@ impl Pass<'_> {
         });
         for (tier, job) in round.owed.drain(..) {
             if let Some(load) = self.state().occupancy.sizes().load_of(job.request) {
-                rooms.promise(job, tier, load, likely_length(job, packing), now);
+                rooms.promise(job, tier, load, now);
             }
         }
         rooms
@@ -221,8 +222,8 @@ impl Pass<'_> {
 }
 
 impl Rooms {
-    fn promise(&mut self, job: &Queued, tier: Tier, load: Load, likely: Span, now: Time) {
-        let firm = job.eviction == Eviction::None;
+    fn promise(&mut self, job: &Queued, tier: Tier, load: Load, now: Time) {
+        let (firm, likely) = (job.eviction == Eviction::None, job.likely);
         let from = if firm { self.certain.earliest(now, job.length, load) } else { Some(now) };
         let Some(start) = from.and_then(|from| self.likely.earliest(from, likely, load)) else { return };
         self.likely.take(start, likely, load);
@@ -232,8 +233,4 @@ impl Rooms {
             self.certain.take(start, length, load);
         }
     }
-}
-
-fn likely_length(job: &Queued, packing: Packing) -> Span {
-    job.run_times.quantile(packing.confidence, Span::ZERO).map_or(job.length, |likely| likely.min(job.length))
 }

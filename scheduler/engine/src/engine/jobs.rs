@@ -111,10 +111,13 @@ impl Engine {
         let spec = self.jobs[&id].spec.clone();
         let pool = self.pool_or_new(spec.pool.as_ref());
         let job = &self.jobs[&id];
-        let queued = Queued {
+        let length = self.time_left(job) + spec.grace;
+        let mut queued = Queued {
             id,
             request: spec.request,
-            length: self.time_left(job) + spec.grace,
+            length,
+ typical: length,
+ likely: length,
             eviction: spec.eviction,
             grace: spec.grace,
             waiting_since: job.submitted + job.ran,
@@ -123,7 +126,7 @@ impl Engine {
             run_times: self.history.run_times(job),
         };
         let precedence = match self.settings.policy.queueing {
-            Queueing::Packing(packing) => packing.precedence(&queued),
+            Queueing::Packing(packing) => packing.size_up(&mut queued),
             Queueing::Strict | Queueing::Easy { .. } => 0,
         };
         let pool = &mut self.pools[pool.index()];

@@ -60,7 +60,7 @@ impl Times {
     #[inline]
     pub fn towards(self, end: Times, part: i64, whole: i64) -> Times {
         let share = |length: Span| {
-            Span::from_millis((i128::from(length.millis()) * i128::from(part) / i128::from(whole)) as i64)
+            Span::from_millis((length.millis() as f64 * part as f64 / whole as f64) as i64)
         };
         let between = |from: Time, to: Time| if to >= Time::NEVER { to } else { from + share(to - from) };
         Times {
