@@ -41,7 +41,8 @@ pub struct Snapshot {
     pub(crate) horizon: Option<Time>,
     pub(crate) longest_job: Span,
     pub(crate) longest_grace: Span,
-    pub(crate) jobs_matter_within: Span,
+    /// Whether any task takes less than whole nodes.
+    pub(crate) tasks_share_nodes: bool,
 }
 
 impl Snapshot {
@@ -91,7 +92,7 @@ impl Snapshot {
             horizon: None,
             longest_job: Span::ZERO,
             longest_grace: Span::ZERO,
-            jobs_matter_within: Span::ZERO,
+            tasks_share_nodes: false,
         }
     }
 }

@@ -49,7 +49,8 @@ impl Packing {
     /// keep their order, which packs better: wide jobs see room before narrow ones have broken it up.
     pub(crate) fn size_up(&self, job: &mut Queued) -> Precedence {
         job.typical = job.run_times.typical();
-        job.likely = job.run_times.quantile(self.confidence, Span::ZERO).map_or(job.length, |own| own.min(job.length));
+        job.likely =
+            job.run_times.quantile(self.confidence, Span::ZERO).map_or(job.length, |own| own.min(job.length));
         match job.typical {
             typical if typical <= self.quick => u64::from(job.request.nodes) * typical.millis() as u64,
             _ => Precedence::MAX,

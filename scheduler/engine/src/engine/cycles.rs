@@ -38,6 +38,7 @@ impl Engine {
             cycle.resume();
             self.unsettled.push(key);
         }
+        self.planning.note_graph(&cycle.graph);
         let live = cycle.is_live();
         self.cycles.insert(key, Arc::new(cycle));
         if live {

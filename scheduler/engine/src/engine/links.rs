@@ -190,8 +190,7 @@ impl Engine {
         let earlier = target
             .map_or(outside.offset.millis() < 0 || outside.at_or_before, |target| target.time < key.time);
         if cycle.cold_start && earlier {
-            let needed = outside.wants_success() && !cycle.is_alternative(cycle.graph.outside_gate(index));
-            let truth = if needed { Truth::Met } else { Truth::Never };
+            let truth = if outside.wants_success() { Truth::Met } else { Truth::Never };
             self.set_link(key, index, Link::Waived, truth);
         } else {
             self.break_link(key, index, target, reason);

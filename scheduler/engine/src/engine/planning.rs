@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use isotach_workflow::{Gate, Span, Time};
+use isotach_workflow::{Gate, Graph, Span, Time};
 
 use super::Engine;
 use crate::cycle::Truth;
@@ -18,6 +18,7 @@ pub(crate) struct Planning {
     pub(super) longest_job: Span,
     /// The time of the first scheduled cycle that has not been created.
     pub(super) horizon: Option<Time>,
+    tasks_share_nodes: bool,
     /// Ready tasks of cycles that no plan has seen.
     pub(super) unplanned: Vec<TaskKey>,
 }
@@ -31,6 +32,7 @@ impl Default for Planning {
             sizes_version: 1,
             longest_job: Span::ZERO,
             horizon: None,
+            tasks_share_nodes: false,
             unplanned: Vec::new(),
         }
     }
@@ -54,6 +56,13 @@ impl Planning {
     pub fn sizes_changed(&mut self) {
         self.sizes_version += 1;
         self.invalidate();
+    }
+
+    pub fn note_graph(&mut self, graph: &Graph) {
+        if !self.tasks_share_nodes && graph.templates.iter().any(|template| !template.request.whole) {
+            self.tasks_share_nodes = true;
+            self.sizes_changed();
+        }
     }
 
     pub fn covers_all(&self, plan: &Plan) -> bool {
@@ -111,7 +120,7 @@ impl Engine {
                 .filter_map(|pool| pool.longest_grace())
                 .max()
                 .unwrap_or_default(),
-            jobs_matter_within: Span::DAY,
+            tasks_share_nodes: self.planning.tasks_share_nodes,
         }
     }
 

@@ -4,23 +4,23 @@
 //! 03:20, but not both. So a task takes over the nodes of tasks that must have ended before it starts,
 //! and only the rest is added. Each node is then a chain of tasks, held for the union of their windows.
 
-use std::sync::Arc;
-
 use isotach_workflow::{Amount, Fact, Gate, GateIx, Request, Signal, Span, Step, TaskIx, TemplateIx, Time};
 
 use super::FallbackTimes;
 use super::outlook::{Pass, Stay};
 use super::urgency::Urgency;
-use crate::capacity::{Change, Load, Sizes, Timeline};
+use crate::capacity::{Change, Load, Timeline};
 use crate::cycle::{Cycle, Truth};
-use crate::policy::Notice;
-use crate::{PoolId, TaskKey, TaskState};
+use crate::policy::{Notice, Protection};
+use crate::{PoolId, Snapshot, TaskKey, TaskState};
 
 /// How far up the graph, and past how many gates, a task looks for nodes to take over.
 const SEARCH_DEPTH: u32 = 8;
 const SEARCH_STEPS: u32 = 32;
 /// Later tasks are listed by a later plan.
 const UPCOMING_LISTED: usize = 4096;
+/// Shares go to the fullest node that has room, which keeps them from scattering much further than this.
+const SCATTERED_NODES: i64 = 6;
 
 /// What a template takes, and where. `None` if no known nodes could hold it.
 pub(super) type Footprint = Option<(PoolId, Load)>;
@@ -34,6 +34,8 @@ pub(super) struct Demand {
     /// The windows of tasks that only some of their pool's nodes can run.
     pub special: Vec<(PoolId, Amount, Time, Time, u32)>,
     pub upcoming: Vec<Upcoming>,
+    /// See [`scatter_margin`]. `nodes` is what shares could spoil, and `cores` counts the tasks that would mind.
+    pub scatter: Vec<(PoolId, Change)>,
 }
 
 /// A waiting task with so little slack that its nodes should be clear by the time that it is ready.
@@ -77,14 +79,12 @@ struct Heir {
 }
 
 impl Demand {
-    pub fn of(
-        pass: &Pass,
-        footprints: &[Footprint],
-        urgencies: &[Urgency],
-        pools: &[Arc<Sizes>],
-        notice: Option<Notice>,
-        now: Time,
-    ) -> Demand {
+    pub fn of(pass: &Pass, footprints: &[Footprint], urgencies: &[Urgency], snapshot: &Snapshot) -> Demand {
+        let (pools, now) = (&snapshot.sizes, snapshot.now);
+        let notice = match snapshot.protection {
+            Protection::Graph(notice) => Some(notice),
+            _ => None,
+        };
         let (cycle, graph) = (pass.cycle, &pass.cycle.graph);
         if cycle.research {
             return Demand::default();
@@ -126,6 +126,11 @@ impl Demand {
             if !pools[pool.index()].all_suit(request.each) {
                 demand.special.push((pool, request.each, window.from, window.to, request.nodes));
             }
+            if snapshot.tasks_share_nodes && pools[pool.index()].count() > 1 {
+                let minds = Load { cores: i64::from(load.nodes * 2 >= Load::NODE), ..Load::ZERO };
+                let scatter = Load { nodes: Load::bare_nodes(request.nodes).nodes - load.nodes, ..minds };
+                demand.scatter.extend([(pool, (window.from, scatter)), (pool, (window.to, -scatter))]);
+            }
             let waiting =
                 matches!(cycle.task(task).state, TaskState::Waiting | TaskState::BackOff) && !stay.falls_back;
             if let Some(notice) =
@@ -150,6 +155,7 @@ impl Demand {
         }
         demand.upcoming.sort_by_key(|upcoming| upcoming.ready_from);
         demand.upcoming.truncate(UPCOMING_LISTED);
+        demand.scatter = merged(demand.scatter);
         demand.changes = merged(ledger.changes);
         demand
     }
@@ -321,6 +327,17 @@ pub(super) fn merged(mut changes: Vec<(PoolId, Change)>) -> Vec<(PoolId, Change)
     });
     changes.retain(|(_, (_, load))| *load != Load::ZERO);
     changes
+}
+
+/// Tasks that take shares are counted as if they packed tightly. They may instead lie scattered, each keeping a
+/// node from being whole, so a few more nodes are kept for as long as some task needs a node much to itself.
+pub(super) fn scatter_margin(scatter: Vec<Change>) -> Vec<Change> {
+    let mut margin = Load::ZERO;
+    let change = |&(at, used): &(Time, Load)| {
+        let nodes = if used.cores > 0 { used.nodes.min(SCATTERED_NODES * Load::NODE) } else { 0 };
+        (at, Load { nodes, ..Load::ZERO } - std::mem::replace(&mut margin, Load { nodes, ..Load::ZERO }))
+    };
+    Timeline::from_changes(scatter).steps().iter().map(change).collect()
 }
 
 /// The nodes of one kind that tasks will need over time, for each kind that is not the whole pool.

@@ -17,7 +17,8 @@ use crate::{InputState, Phase, TaskState};
 const RERUN_WINDOW: Span = Span::HOUR;
 
 /// A task whose `start.early` is [`Time::NEVER`] is on a branch that is not expected to be taken; its `end`
-/// is when that will be known. If only `usual` is never, it waits for an operator.
+/// is when that will be known. If only `usual` is never, it is held in reserve: it runs only if data is cut off
+/// or an operator acts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Stay {
     pub start: Times,
@@ -163,8 +164,15 @@ impl<'a> Pass<'a> {
         }
         let runtime = cycle.runtime(task);
         let start = fit(self.within_limits(task, ready), runtime);
-        if !self.falls_back(task, start) {
-            self.settle(task, Stay { start, end: start.after(runtime), falls_back: false });
+        if self.falls_back(task, start) {
+            return;
+        }
+        self.settle(task, Stay { start, end: start.after(runtime), falls_back: false });
+        if let Some(gate) =
+            cycle.graph[task].needs.filter(|_| ready.usual >= Time::NEVER && run.state == TaskState::Waiting)
+        {
+            let (skipped, end) = (self.decided(gate), &mut self.stays[task.index()].end);
+            *end = Times { late: end.late, ..skipped.min(*end) };
         }
     }
 
@@ -251,27 +259,30 @@ pub(super) fn fact_times(cycle: &Cycle, stays: &[Stay], fact: Fact, now: Time) -
     }
     match (cycle.truth_of(fact), fact) {
         (Truth::Met, _) => Times::PAST,
-        (Truth::Never, _) | (_, Fact::Input(_, InputSignal::Missing)) => Times::NEVER,
+        (Truth::Never, _) => Times::NEVER,
+        (_, Fact::Input(input, InputSignal::Missing)) => cut_off(cycle, input, now),
         (_, Fact::Input(input, _)) => arrival(cycle, input, now),
         (_, Fact::Task(task, signal)) => {
             let Some(&stay @ Stay { start, end, .. }) = stays.get(task.index()) else { return Times::NEVER };
             let taken = start.early < Time::NEVER;
             match signal {
                 Signal::Ended => end,
-                Signal::Skipped if !taken => end,
+                Signal::Skipped if start.usual >= Time::NEVER => end,
                 _ if !taken => Times::NEVER,
                 Signal::Failed | Signal::Skipped => Times::NEVER,
-                Signal::Succeeded => end,
+                Signal::Succeeded => end.max(start),
                 Signal::Started => start,
                 Signal::Event(event) => {
-                    let set = start.after(cycle.event_time(task, event)).min(end);
+                    let set = start.after(cycle.event_time(task, event)).min(end.max(start));
                     if cycle.task(task).state == TaskState::Running {
                         set.still_to_come(now, start.usual).min(end)
                     } else {
                         set
                     }
                 }
-                Signal::Meter { meter, at_least } => meter_times(cycle, task, meter, at_least, stay, now),
+                Signal::Meter { meter, at_least } => {
+                    meter_times(cycle, task, meter, at_least, Stay { end: end.max(start), ..stay }, now)
+                }
             }
         }
     }
@@ -289,6 +300,15 @@ fn meter_times(cycle: &Cycle, task: TaskIx, meter: u16, at_least: i64, stay: Sta
     }
     let (value, at) = cycle.meter_report(task, meter).unwrap_or((0, stay.start.usual));
     Times::at(at).towards(stay.end, at_least - value, last - value).max(Times::at(now))
+}
+
+/// What stands in for late data is needed when time is shortest, so nodes are kept for it until the data comes.
+fn cut_off(cycle: &Cycle, input: InputIx, now: Time) -> Times {
+    let Some(at) = cycle.graph[input].cutoff.map(|offset| (cycle.key.time + offset).max(now)) else {
+        return Times::NEVER;
+    };
+    let expected = cycle.graph[input].expected > cycle.graph[input].cutoff;
+    Times { usual: if expected { at } else { Time::NEVER }, late: at + Span::SECOND, ..Times::at(at) }
 }
 
 /// When an input that is still awaited will come, or be done without.

@@ -207,11 +207,7 @@ impl Part {
 
     pub fn outlook(&self, pass: Pass, outside: Vec<Times>, snapshot: &Snapshot) -> Outlook {
         let now = snapshot.now;
-        let notice = match snapshot.protection {
-            Protection::Graph(notice) => Some(notice),
-            _ => None,
-        };
-        let demand = Demand::of(&pass, &self.footprints, &self.urgencies.tasks, &snapshot.sizes, notice, now);
+        let demand = Demand::of(&pass, &self.footprints, &self.urgencies.tasks, snapshot);
         let rectangles = rectangles::changes(&self.cycle, &self.bursts, now);
 
         // A far cycle is looked at again as it nears, since its windows are only as fine as its distance.

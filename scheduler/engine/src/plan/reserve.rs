@@ -2,7 +2,7 @@
 
 use isotach_workflow::{Span, Time};
 
-use super::demand::special_needs;
+use super::demand::{scatter_margin, special_needs};
 use super::placement::Ground;
 use super::{CyclePlan, Part, PoolPlan};
 use crate::capacity::{Change, Load, Timeline};
@@ -20,6 +20,11 @@ pub(super) fn pools(snapshot: &Snapshot, cycles: &[CyclePlan]) -> Vec<PoolPlan> 
     let pool_plan = |(pool, _): (PoolId, &str)| {
         let mut changes = booked(snapshot, pool);
         demands().for_each(|demand| changes.extend(in_pool(&demand.changes, pool)));
+        if snapshot.tasks_share_nodes {
+            changes.extend(scatter_margin(
+                demands().flat_map(|demand| in_pool(&demand.scatter, pool)).collect(),
+            ));
+        }
         let soon = |upcoming: &&super::Upcoming| {
             upcoming.ready_from <= snapshot.now + snapshot.longest_grace + NOTICE_RANGE
         };
@@ -44,13 +49,8 @@ pub(super) fn contested_grounds(
 ) -> Option<Vec<Ground>> {
     let contested = |((pool, _), planned): ((PoolId, &str), &PoolPlan)| {
         let capacity = snapshot.sizes[pool.index()].usable_load();
-        let overfull =
-            |timeline: &Timeline, until: Time| timeline.first_above(snapshot.now, until, capacity).is_some();
-        // Windows move a little from plan to plan, so jobs that were fitted against them often touch them.
-        // That is worth placing for only when it is near.
-        let near = snapshot.now + snapshot.jobs_matter_within;
-        overfull(&planned.reserved, Time::NEVER)
-            || overfull(&planned.reserved.with_ending(&snapshot.unevictable[pool.index()]), near)
+        let wanted = planned.reserved.with_ending(&snapshot.unevictable[pool.index()]);
+        wanted.first_above(snapshot.now, Time::NEVER, capacity).is_some()
     };
     let misfit = |part: &Part| part.has_misfit();
     if parts.is_empty() || !snapshot.pools().zip(pools).any(contested) && !parts.iter().any(misfit) {

@@ -59,9 +59,8 @@ impl Times {
     /// The moment `part` of `whole` along the way to `end`.
     #[inline]
     pub fn towards(self, end: Times, part: i64, whole: i64) -> Times {
-        let share = |length: Span| {
-            Span::from_millis((length.millis() as f64 * part as f64 / whole as f64) as i64)
-        };
+        let share =
+            |length: Span| Span::from_millis((length.millis() as f64 * part as f64 / whole as f64) as i64);
         let between = |from: Time, to: Time| if to >= Time::NEVER { to } else { from + share(to - from) };
         Times {
             early: between(self.early, end.early),
@@ -89,6 +88,22 @@ impl Times {
         if count == all.len() {
             return all.fold(Times::PAST, Times::max);
         }
+        let mut nth = Times::nth_of_some(count, all.clone());
+        // A branch that is only held in reserve may be the one that is taken, but cannot be counted on to be.
+        if let Some(reserve) = all.clone().filter(Times::is_in_reserve).map(|times| times.late).max() {
+            let counted = all.map(|times| if times.is_in_reserve() { Times::NEVER } else { times });
+            let late = Times::nth_of_some(count, counted).late;
+            nth.late = reserve.max(if late < Time::NEVER { late } else { nth.late });
+        }
+        nth
+    }
+
+    /// Not expected, but possible enough that nodes are kept for it.
+    fn is_in_reserve(&self) -> bool {
+        self.usual >= Time::NEVER && self.late < Time::NEVER
+    }
+
+    fn nth_of_some(count: usize, all: impl ExactSizeIterator<Item = Times> + Clone) -> Times {
         if count == 1 {
             return all.fold(Times::NEVER, Times::min);
         }
