@@ -57,6 +57,14 @@ impl Bound<'_, '_> {
         matches!((self.need.quorum, &self.reach), (Some(Quorum::Patient(_)), Reach::ThisCycle { .. }))
     }
 
+    pub fn is_waived(&self) -> bool {
+        matches!(self.reach, Reach::Waived) && self.query.wanted.is_success()
+    }
+
+    pub fn entry_in_this_cycle(&self) -> Option<usize> {
+        if let Reach::ThisCycle { entry } = self.reach { Some(entry as usize) } else { None }
+    }
+
     fn place(&self) -> Place {
         self.node.place_of(self.need.bytes.clone())
     }

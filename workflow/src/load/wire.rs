@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::bind::Bound;
 use super::circuit::{Circuit, Verdict};
 use super::layout::Layout;
+use super::outline::Outline;
 use super::shapes::Shapes;
 use crate::each::Params;
 use crate::graph::Target;
@@ -76,6 +77,39 @@ impl Tree<'_, '_> {
         match self {
             Tree::One(bound) => bound.is_patient(),
             Tree::All(parts) | Tree::Any(parts) | Tree::Some(_, parts) => parts.iter().any(Tree::is_patient),
+            Tree::Known(_) | Tree::Fixed(_) => false,
+        }
+    }
+
+    /// A waived branch meets its `or`, unless another branch is there to stand in for it.
+    fn waive(&mut self, outline: &Outline) {
+        let is_met = matches!(self, Tree::Any(_)) && self.is_waived();
+        if let Tree::All(parts) | Tree::Any(parts) | Tree::Some(_, parts) = self {
+            parts.retain(|part| !is_met || part.is_waived() || part.is_for_cold_start(outline));
+            parts.iter_mut().for_each(|part| part.waive(outline));
+        }
+    }
+
+    fn is_waived(&self) -> bool {
+        match self {
+            Tree::One(bound) => bound.is_waived(),
+            Tree::All(parts) | Tree::Some(_, parts) => parts.iter().all(Tree::is_waived),
+            Tree::Any(parts) => parts.iter().any(Tree::is_waived),
+            Tree::Known(_) | Tree::Fixed(_) => false,
+        }
+    }
+
+    /// Whether it names something that only a cold start has.
+    fn is_for_cold_start(&self, outline: &Outline) -> bool {
+        match self {
+            Tree::One(bound) => {
+                let group = |&entry: &usize| (entry != 0).then(|| outline.entries[entry].group as usize);
+                std::iter::successors(bound.entry_in_this_cycle(), group)
+                    .any(|entry| outline.entries[entry].only_first)
+            }
+            Tree::All(parts) | Tree::Any(parts) | Tree::Some(_, parts) => {
+                parts.iter().any(|part| part.is_for_cold_start(outline))
+            }
             Tree::Known(_) | Tree::Fixed(_) => false,
         }
     }
@@ -245,7 +279,11 @@ impl<'d, 'w> Wiring<'d, 'w> {
             1 => self.read(node.items().next()?, &owner),
             _ => Some(Tree::All(node.items().filter_map(|item| self.read(item, &owner)).collect())),
         };
-        Conditions { entry: index as u32, params, trees: written.map(|node| node.and_then(&mut read)) }
+        let mut trees = written.map(|node| node.and_then(&mut read));
+        if let (true, Some(needs)) = (self.cold_start, &mut trees[0]) {
+            needs.waive(self.shapes.outline);
+        }
+        Conditions { entry: index as u32, params, trees }
     }
 
     fn read(&mut self, node: Node<'d>, owner: &Owner) -> Option<Tree<'d, 'w>> {

@@ -12,6 +12,13 @@ fn a_cold_start_waits_for_whichever_branch_applies() {
 }
 
 #[test]
+fn a_cold_start_does_not_hang_on_a_branch_that_is_for_failures() {
+    let workflow =
+        load(&with_tasks(&["climate: needs: 'fc[-6h].failed'", "fc: needs: 'fc[-6h] or climate'"]));
+    assert_eq!(needs(&workflow.graph(at("2027010100"), true), "fc"), "");
+}
+
+#[test]
 fn a_cold_start_waives_only_its_own_earlier_cycles() {
     let workflow =
         load(&with_tasks(&["a: needs: ['a[-6h]', 'w:a[-12h]']", "b: needs: ['a[+6h]', 'other:a[-6h]']"]));

@@ -82,7 +82,7 @@ impl<'a> Facts<'a> {
         self.zero + Span::HOUR * of.hour
     }
 
-    /// `None` for a need that drops out: on the workflow's own past from a cold start, or on a value before the first.
+    /// `None` for a need that drops out, being on a value before the first. One that is waived holds at once.
     fn holds(&self, need: &Need, owner: Instance<'a>, bound: Bound) -> Option<Time> {
         match need {
             Need::And(needs) => needs.iter().filter_map(|need| self.holds(need, owner, bound)).max(),
@@ -94,9 +94,8 @@ impl<'a> Facts<'a> {
                     other => *other,
                 };
                 let has_no_partner = matches!(target.pick, Pick::Previous) && owner.value == Some(0);
-                let is_waived = self.flows[target.flow].name != owner.flow.name && !has_no_partner;
                 let times = self.targets(target, owner).into_iter().map(|of| self.gives(of, signal));
-                times.max().or(is_waived.then_some(Time::MIN))
+                times.max().or((!has_no_partner).then_some(Time::MIN))
             }
             Need::Quorum { count, task, first } => {
                 let task = &owner.flow.tasks[*task];
