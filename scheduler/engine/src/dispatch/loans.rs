@@ -41,7 +41,10 @@ impl Pass<'_> {
     pub(super) fn give_trial(&mut self, job: &Queued, round: &mut Round) {
         let trial = round.packing.trial.min(job.length);
         let untried = job.outlasted == Span::ZERO && job.typical <= round.packing.trial_for;
-        if !untried || !self.least_load(job).is_some_and(|load| self.respects_promises(load, trial, round)) {
+        if !untried
+            || !self.might_start(job, round)
+            || !self.least_load(job).is_some_and(|load| self.respects_promises(load, trial, round))
+        {
             return;
         }
         let avoid = self.engine.booked_within(self.pool, trial);

@@ -20,6 +20,8 @@ pub(super) struct Round<'a> {
     pub packing: Packing,
     pub jobs: Vec<(Tier, &'a Queued)>,
     pub started: Vec<JobId>,
+    /// How many nodes the loans have that a job may displace.
+    displaceable: u32,
     /// Worked out only when some job might start.
     rooms: Option<Rooms>,
     /// Jobs that are owed a start time which has not been worked out yet.
@@ -45,6 +47,12 @@ struct Rooms {
 }
 
 impl Packing {
+    fn may_displace(&self, tenant: &Tenant, now: Time) -> bool {
+        tenant.standing == Standing::OnLoan
+            && tenant.eviction == Eviction::Checkpoint
+            && now - tenant.started >= self.trial
+    }
+
     /// Notes how long the job will likely take, and returns its place. Quick jobs go smallest first. The rest
     /// keep their order, which packs better: wide jobs see room before narrow ones have broken it up.
     pub(crate) fn size_up(&self, job: &mut Queued) -> Precedence {
@@ -72,7 +80,13 @@ impl Pass<'_> {
         });
         let jobs = overdue.take(packing.depth).chain(rest.take(packing.depth)).collect();
 
-        let mut round = Round { packing, jobs, started: Vec::new(), rooms: None, owed: Vec::new() };
+        let tenants = self.state().tenants.values().take_while(|_| !self.state().graces.is_empty());
+        let displaceable = tenants
+            .filter(|tenant| packing.may_displace(tenant, self.now))
+            .map(|tenant| tenant.request.nodes)
+            .sum();
+        let mut round =
+            Round { packing, jobs, displaceable, started: Vec::new(), rooms: None, owed: Vec::new() };
         self.start_for_good(&mut round);
         self.lend(&mut round);
         for id in round.started {
@@ -92,10 +106,7 @@ impl Pass<'_> {
     }
 
     fn start_for_good(&mut self, round: &mut Round) {
-        let on_loan = self.state().tenants.values().filter(|tenant| tenant.standing == Standing::OnLoan);
-        let lent: u32 =
-            if self.state().graces.is_empty() { 0 } else { on_loan.map(|tenant| tenant.request.nodes).sum() };
-        let (mut promised, mut gambles_seen) = (None, lent == 0);
+        let (mut promised, mut gambles_seen) = (None, self.state().graces.is_empty());
         for index in 0..round.jobs.len() {
             let (tier, job) = round.jobs[index];
             if tier != Tier::Overdue && !std::mem::replace(&mut gambles_seen, true) {
@@ -105,8 +116,7 @@ impl Pass<'_> {
                 self.give_trial(job, round);
                 continue;
             }
-            let nodes = job.request.nodes.saturating_sub(lent + self.room.freed());
-            let might_start = self.state().occupancy.might_fit(Request { nodes, ..job.request });
+            let might_start = self.might_start(job, round);
             if !(might_start && self.try_for_good(job, index == 0, round))
                 && tier != Tier::Ordinary
                 && promised != Some(tier)
@@ -116,6 +126,12 @@ impl Pass<'_> {
                 round.owed.push((tier, job));
             }
         }
+    }
+
+    /// A quick test that never refuses a job which could start, or have loans displaced for it.
+    pub(super) fn might_start(&self, job: &Queued, round: &Round) -> bool {
+        let nodes = job.request.nodes.saturating_sub(round.displaceable + self.room.freed());
+        self.state().occupancy.might_fit(Request { nodes, ..job.request })
     }
 
     /// Returns whether the job has started, or has nodes being cleared for it.
@@ -164,16 +180,14 @@ impl Pass<'_> {
             return false;
         }
         let now = self.now;
-        let outranks = |tenant: &Tenant| {
-            let checkpoints = tenant.standing == Standing::OnLoan && tenant.eviction == Eviction::Checkpoint;
-            checkpoints && now - tenant.started >= packing.trial && chosen(tenant)
-        };
+        let outranks = |tenant: &Tenant| packing.may_displace(tenant, now) && chosen(tenant);
         let claim = Claim {
             request: job.request,
             avoid,
             at: now,
             is_ready: true,
             slack: Span::HOUR,
+            patience: Span::ZERO,
             outranks: &outranks,
         };
         self.make_room(&claim, |_| Claimant::Job(job.id))

@@ -29,6 +29,8 @@ pub(super) struct Claim<'a> {
     pub is_ready: bool,
     /// How much later than that would still do no harm.
     pub slack: Span,
+    /// How long it would rather wait for a job to end than see that job's work lost.
+    pub patience: Span,
     /// Which jobs it may evict.
     pub outranks: &'a dyn Fn(&Tenant) -> bool,
 }
@@ -191,8 +193,7 @@ impl Pass<'_> {
             _ => ran + tenant.grace,
         };
         let delay = self.now + tenant.grace - claim.at.max(self.now);
-        let worth_waiting =
-            wait <= Span::ZERO || wait <= (lost / 10).max(delay) && wait * 2 <= claim.slack.max(delay * 2);
+        let worth_waiting = wait <= delay.max((lost / 10).min(claim.patience)).max(Span::ZERO);
         if worth_waiting && key.0 >= self.now {
             return Some(Candidate { key, cost: 0.0, size, ends_by_itself: true });
         }

@@ -107,6 +107,8 @@ impl Pass<'_> {
             at: self.now,
             is_ready: true,
             slack: self.slack(key, self.now),
+            // Half of what would be left even if all the work ahead ran long.
+            patience: (self.slack(key, self.now) - self.engine.plan.urgency(key).tail / 2) / 2,
             outranks: &|_| true,
         };
         if self.make_room(&claim, |pass| pass.claimant(key)) { Step::RoomComing } else { Step::Blocked }
@@ -136,8 +138,15 @@ impl Pass<'_> {
                 continue;
             };
             let avoid = self.engine.booked_within(self.pool, at - self.now + length);
-            let claim =
-                Claim { request, avoid: &avoid, at, is_ready: false, slack: Span::HOUR, outranks: &|_| true };
+            let claim = Claim {
+                request,
+                avoid: &avoid,
+                at,
+                is_ready: false,
+                slack: Span::HOUR,
+                patience: Span::ZERO,
+                outranks: &|_| true,
+            };
             self.make_room(&claim, |pass| pass.claimant(upcoming.task));
         }
     }

@@ -18,7 +18,7 @@ use crate::cycle::{Link, Truth};
 use crate::history::Estimate;
 use crate::{TaskKey, TaskState};
 
-/// Past this many steps a timeline is kept coarse, which costs each task up to 3% of its length.
+/// Past this many steps a timeline is kept coarse, which costs each task up to 6% of its length.
 const FINE_STEPS: usize = 2048;
 /// Among how many of the tasks that a delayed task lets pass it looks for the most pressing.
 const PASSED_SEARCHED: usize = 8;
@@ -311,7 +311,7 @@ impl Lane {
         if self.used.steps().len() <= FINE_STEPS {
             return self.used.add(from, to, load);
         }
-        let step = 1 << ((to - from).millis() / 64).max(1).ilog2();
+        let step = 1 << ((to - from).millis() / 32).max(1).ilog2();
         let up = |time: Time| Time::from_millis((time.millis() + step - 1) & !(step - 1));
         self.used.add(Time::from_millis(from.millis() & !(step - 1)), up(to), load);
     }

@@ -130,12 +130,12 @@ impl Default for Policy {
         let notice = Notice { slack: Span::MINUTE * 3, slack_share: 0.6, patience: 0.0 };
         let packing = Packing {
             depth: 1000,
-            quick: Span::MINUTE * 30,
+            quick: Span::MINUTE * 10,
             patience: Span::DAY * 2,
             backlog_patience: 3.0,
             most_patience: Span::DAY * 12,
             confidence: 0.9,
-            running_confidence: 0.8,
+            running_confidence: 0.75,
             odds: 0.3,
             trial: Span::MINUTE * 10,
             trial_for: Span::HOUR,
