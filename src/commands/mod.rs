@@ -8,6 +8,7 @@ mod check;
 mod demo;
 mod event;
 mod imagined;
+mod import;
 mod jobs;
 mod logs;
 mod meter;
@@ -52,6 +53,7 @@ commands! {
     Run => run,
     Simulate => simulate,
     Serve => serve,
+    Import => import,
     Agent => agent,
     Status => status,
     Why => why,

@@ -7,6 +7,7 @@ mod cluster;
 mod crashes;
 mod demo;
 mod fencing;
+mod import;
 mod jobs;
 mod plan;
 mod readme;

@@ -230,7 +230,7 @@ impl Problems {
     }
 
     /// Keeps the problem, if there is one, so that reading can go on.
-    pub(crate) fn take<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
+    pub fn take<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
         result.map_err(|problem| self.push(problem)).ok()
     }
 
@@ -239,7 +239,7 @@ impl Problems {
         self.errors_met
     }
 
-    pub(crate) fn sort(&mut self) {
+    pub fn sort(&mut self) {
         self.kept.sort_by(|a, b| (a.file(), a.start()).cmp(&(b.file(), b.start())));
     }
 

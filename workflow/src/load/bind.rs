@@ -118,7 +118,7 @@ impl Bound<'_, '_> {
             }
         }
         match self.need.at_least {
-            None if let Some([_, name, _]) = self.need.signal.and_then(around_parameter) => {
+            None if let Some(name) = self.need.signal.and_then(parameter_in) => {
                 self.follow(self.own_param(name, owner)?, None, 0, owner)
             }
             Some(Sum { param: Some(name), plus }) => {
@@ -135,8 +135,9 @@ impl Bound<'_, '_> {
                 (Some(pin), _) => self.query.pins[pin].choice = Choice::Partner(value),
                 (None, Wanted::Meter(_, at_least)) => *at_least = value.number().unwrap_or(0),
                 (None, wanted) => {
-                    if let Some([before, _, after]) = self.need.signal.and_then(around_parameter) {
-                        *wanted = Wanted::Named(format!("{before}{value}{after}").into());
+                    if let Some(event) = self.need.signal {
+                        let placeholder = format!("{{{}}}", params.0[param].name);
+                        *wanted = Wanted::Named(event.replace(&placeholder, &value.to_string()).into());
                     }
                 }
             }
@@ -337,10 +338,9 @@ impl<'d, 'w> Wiring<'d, 'w> {
     }
 }
 
-/// Splits `wrote_{step}_grib` at its braces.
-fn around_parameter(event: &str) -> Option<[&str; 3]> {
-    let (before, rest) = event.split_once('{')?;
-    rest.split_once('}').map(|(name, after)| [before, name, after])
+/// `step`, of `wrote_{step}_grib`.
+fn parameter_in(event: &str) -> Option<&str> {
+    Some(event.split_once('{')?.1.split_once('}')?.0)
 }
 
 fn outside(bound: &Bound, workflow: Arc<str>, name: Arc<str>) -> Outside {
