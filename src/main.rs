@@ -2,6 +2,7 @@
 
 mod client;
 mod commands;
+mod consent;
 mod host;
 mod output;
 mod wording;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use isotach_engine::TaskState;
-use isotach_proto::client::{Cycle, Deadline, Happening, Input, Task};
+use isotach_proto::client::{Cycle, Deadline, Fallback, Happening, Input, Task};
 use isotach_server::wall_time;
 use isotach_workflow::{Span, Time, counted};
 
@@ -59,7 +59,12 @@ pub fn counts(cycle: &Cycle) -> String {
 }
 
 pub fn headline(cycle: &Cycle) -> String {
-    let marks = [(cycle.cold_start, ", cold start"), (cycle.degraded, ", degraded"), (cycle.late, ", late")];
+    let marks = [
+        (cycle.research, ", at research priority"),
+        (cycle.cold_start, ", cold start"),
+        (cycle.degraded, ", degraded"),
+        (cycle.late, ", late"),
+    ];
     let marks: String = marks.into_iter().filter_map(|(holds, mark)| holds.then_some(mark)).collect();
     let tasks =
         if cycle.state == "ahead" { counted(cycle.task_count as usize, "task") } else { counts(cycle) };
@@ -76,7 +81,9 @@ pub fn cycle(cycle: &Cycle) -> String {
         deadline_rows(&cycle.deadlines).into_iter().chain(more(cycle.deadlines_omitted, "more deadline"));
     let inputs = cycle.inputs.iter().map(input_row).chain(more(cycle.inputs_omitted, "more input"));
     let tasks = cycle.tasks.iter().map(task_row).chain(more(cycle.tasks_omitted, "more task"));
-    let rows = table(&[], 0..0, deadlines.chain(inputs).chain(tasks).collect());
+    let degraded =
+        cycle.degraded_by.iter().map(|cause| vec!["degraded".into(), String::new(), cause.clone()]);
+    let rows = table(&[], 0..0, degraded.chain(deadlines).chain(inputs).chain(tasks).collect());
     rows.lines().fold(headline(cycle), |text, row| text + "\n  " + row)
 }
 
@@ -139,7 +146,24 @@ fn task_row(task: &Task) -> Vec<String> {
         (None, Some(end)) => facts.push(format!("should end {}", clock(end))),
         (None, None) => {}
     }
-    vec![task.state.clone(), named(&task.name, task.alike), facts.join(", ")]
+    let is_told = task.waiting.as_ref().is_some_and(|waiting| waiting.kind == "fallback");
+    facts.extend(
+        task.fallback.as_ref().filter(|_| !is_told).and_then(|it| fallback(it, task.state == "running")),
+    );
+    let state = if task.held && task.state == "waiting" { "held" } else { &task.state };
+    vec![state.into(), named(&task.name, task.alike), facts.join(", ")]
+}
+
+fn fallback(fallback: &Fallback, is_running: bool) -> Option<String> {
+    let [decision, task_by] = [&fallback.decision, &fallback.task_by].map(|time| time.as_deref().map(clock));
+    Some(match &*fallback.state {
+        "taken" => "as its fallback".into(),
+        "forbidden" => "its fallback is forbidden".into(),
+        "expected" => format!("too late by the plan: it falls back at {}", decision?),
+        "undecided" if is_running => format!("its fallback could be forced until {}", decision?),
+        "undecided" => format!("it falls back at {} unless it starts by {}", decision?, task_by?),
+        _ => return None,
+    })
 }
 
 pub fn nodes(names: &[String]) -> String {

@@ -13,7 +13,9 @@ mod jobs;
 mod logs;
 mod meter;
 mod nodes;
+mod orders;
 mod plan;
+mod reload;
 mod run;
 mod serve;
 mod simulate;
@@ -59,6 +61,9 @@ commands! {
     Why => why,
     WhatIf => what_if,
     Logs => logs,
+    #[command(flatten)]
+    Orders => orders,
+    Reload => reload,
     Submit => submit,
     Jobs => jobs,
     Cancel => cancel,

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use isotach_engine::{Eviction, Policy};
 use isotach_proto::client::Happening;
-use isotach_server::{Config, JobDefaults};
-use isotach_workflow::{Severity, Span, Workflow, counted, load_folder};
+use isotach_server::{Config, JobDefaults, file_errors};
+use isotach_workflow::{Span, Workflow, counted, load_folder};
 use tokio::net::TcpListener;
 
 use crate::host::{self, Host, Interrupts};
@@ -84,6 +84,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         heartbeat: std::time::Duration::from_millis(args.heartbeat.millis() as u64),
         fence_command: args.fence_command.clone(),
         alarms,
+        folder: args.folder.as_deref().and_then(|folder| folder.canonicalize().ok()),
         ..Config::new(args.state.clone(), workflows)
     };
     config.engine.policy = args.policy.clone();
@@ -97,18 +98,25 @@ async fn serve(args: &Args, config: Config) -> Result<ExitCode> {
     let mut interrupts = Interrupts::catch()?;
     let listener = args.listen.as_deref().map(listen).transpose()?;
     let agent = args.cores.map(|cores| host::local_agent(&args.state, Some(cores))).transpose()?;
-    let serving = match config.workflows.len() {
-        0 => "jobs only, with no workflows".into(),
-        count => counted(count, "workflow"),
-    };
+    let broken_folder = args.folder.as_deref().filter(|_| !config.alarms.is_empty());
     let mut host = Host::start(config, agent).await?;
     let api = host.api();
     let mut journal = api.follower(Some(0));
+    // Only now is it known whether the store has earlier versions of files that do not load.
+    let overview = api.status(Default::default()).await?;
+    let serving = match (overview.workflows.len(), broken_folder) {
+        (0, Some(folder)) => {
+            host.leave().await?;
+            return Err(Usage(format!("no workflow could be loaded from {}", folder.display())).into());
+        }
+        (0, None) => "jobs only, with no workflows".into(),
+        (count, _) => counted(count, "workflow"),
+    };
     output::warn(format_args!(
         "serving {serving}; commands find it with ISOTACH_STATE={}",
         std::path::absolute(&args.state)?.display()
     ));
-    for alarm in api.status(Default::default()).await?.alarms {
+    for alarm in overview.alarms {
         output::warn(format_args!("alarm: {alarm}"));
     }
     if let Some(listener) = listener {
@@ -136,15 +144,7 @@ fn load(folder: &Path) -> Result<(Vec<Arc<Workflow>>, Vec<String>), Usage> {
     }
     let found = load_folder(folder);
     super::check::print_problems(&found.problems);
-    if found.workflows.is_empty() && found.problems.has_errors() {
-        return Err(Usage(format!("no workflow could be loaded from {}", folder.display())));
-    }
-    let mut errors: Vec<_> =
-        found.problems.iter().filter(|problem| problem.severity() == Severity::Error).collect();
-    errors.dedup_by_key(|error| error.file().to_owned());
-    let alarms =
-        errors.iter().map(|error| format!("{} has errors: {}", error.file().display(), error.message()));
-    Ok((found.workflows.into_iter().map(Arc::new).collect(), alarms.collect()))
+    Ok((found.workflows.into_iter().map(Arc::new).collect(), file_errors(&found.problems)))
 }
 
 fn listen(address: &str) -> Result<TcpListener> {

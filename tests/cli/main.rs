@@ -9,6 +9,7 @@ mod demo;
 mod fencing;
 mod import;
 mod jobs;
+mod operating;
 mod plan;
 mod readme;
 mod run;

@@ -1,5 +1,6 @@
 //! What an operator can order of cycles, tasks and inputs, and how they are chosen.
 
+use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -103,8 +104,44 @@ impl Order {
 }
 
 impl Action {
-    pub(crate) fn is_on_whole_cycles(self) -> bool {
+    pub fn is_on_whole_cycles(self) -> bool {
         matches!(self, Action::Start { .. } | Action::ColdStart | Action::Backfill { .. })
+    }
+}
+
+/// For the audit log: `rerun global/20270101T06Z post, if failed`.
+impl fmt::Display for Order {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let with = |holds: bool, words: &'static str| if holds { words } else { "" };
+        match self.action {
+            Action::Hold => write!(f, "hold"),
+            Action::Release => write!(f, "release"),
+            Action::Trigger => write!(f, "trigger"),
+            Action::Rerun { downstream, in_full } => {
+                write!(f, "rerun{}{}", with(in_full, " in full"), with(downstream, " onwards from"))
+            }
+            Action::Kill => write!(f, "kill"),
+            Action::Skip => write!(f, "skip"),
+            Action::MarkDone => write!(f, "mark done"),
+            Action::Satisfy => write!(f, "satisfy"),
+            Action::SetDeadline(due) => write!(f, "set the deadline to {due} for"),
+            Action::ShiftDeadline(by) => write!(f, "move the deadline by {by} for"),
+            Action::SetPriority(priority) => write!(f, "give priority {priority} to"),
+            Action::ForceFallback => write!(f, "force the fallback of"),
+            Action::ForbidFallback => write!(f, "forbid the fallback of"),
+            Action::AllowFallback => write!(f, "allow the fallback of"),
+            Action::Start { cold } => write!(f, "{}start", with(cold, "cold-")),
+            Action::ColdStart => write!(f, "make a cold start of"),
+            Action::Backfill { cold } => write!(f, "backfill{}", with(cold, " from cold")),
+        }?;
+        write!(f, " {}", self.workflow)?;
+        match &self.cycles[..] {
+            [] => write!(f, " (open cycles)"),
+            [(only, _)] => write!(f, "/{}", only.compact()),
+            [(first, _), .., (last, _)] => write!(f, "/{}..{}", first.compact(), last.compact()),
+        }?;
+        self.patterns.iter().try_for_each(|pattern| write!(f, " {pattern}"))?;
+        if self.states.is_empty() { Ok(()) } else { write!(f, ", if {}", self.states.join(" or ")) }
     }
 }
 

@@ -11,6 +11,8 @@ pub struct Config {
     /// The folder of the store and the socket. It is made if it is missing.
     pub state: PathBuf,
     pub workflows: Vec<Arc<Workflow>>,
+    /// The canonical path of the folder that they came from, if they may be reloaded.
+    pub folder: Option<PathBuf>,
     pub mode: Mode,
     pub engine: Settings,
     pub jobs: JobDefaults,
@@ -45,6 +47,7 @@ impl Config {
         Config {
             state,
             workflows,
+            folder: None,
             mode: Mode::Serve,
             engine: Settings::default(),
             jobs: JobDefaults {

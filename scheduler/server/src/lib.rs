@@ -12,6 +12,7 @@
 mod access;
 mod accounts;
 mod api;
+mod catalog;
 mod clock;
 mod config;
 mod driver;
@@ -26,6 +27,7 @@ mod views;
 
 pub use access::{Caller, Role, Via};
 pub use api::{Api, Error};
+pub use catalog::file_errors;
 pub use clock::wall_time;
 pub use config::{Config, JobDefaults, Mode};
 pub use grpc::client_service;

@@ -18,6 +18,8 @@ pub const RULES: &[Rule] = &[
     reads("Follow", Viewer),
     reads("Why", Viewer),
     reads("WhatIf", Viewer),
+    changes("Operate", Operator),
+    changes("Reload", Operator),
     // Below Operator, these five reach only the caller's own work.
     changes("Submit", Researcher),
     changes("Cancel", Researcher),

@@ -162,6 +162,7 @@ impl Api {
         self.deed(match command {
             Command::Load { workflow, .. } => format!("load workflow {}", workflow.name),
             Command::StartCycle { workflow, time, .. } => format!("start cycle {workflow}/{time}"),
+            Command::Operate(order) => order.to_string(),
             Command::Submit(spec) => format!("submit {}", spec.name),
             Command::Cancel(job) => format!("cancel job {job}"),
             Command::Drain { node, .. } => format!("drain node {node}"),

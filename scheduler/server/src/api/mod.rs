@@ -6,21 +6,24 @@ mod calls;
 mod capacity;
 mod jobs;
 mod logs;
+mod orders;
+mod reload;
 mod risk;
 mod status;
 mod users;
 
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use isotach_engine::{Command, Engine, Refusal, Reply};
 use isotach_proto::agent::{LogChunk, ReadLog};
 use isotach_proto::client::Program;
-use isotach_workflow::{Span, Time, Workflow};
+use isotach_workflow::{Span, Time};
 use tokio::sync::{oneshot, watch};
 
-use crate::access::Role;
+use crate::access::{Deed, Role};
+use crate::catalog::Catalog;
 use crate::clock::wall_time;
 use crate::config::{Config, JobDefaults, Mode};
 use crate::driver::{Inbox, Message};
@@ -82,8 +85,9 @@ pub struct Shared {
     pub door: calls::Door,
     store_failure: watch::Sender<Option<String>>,
     state: Box<Path>,
-    workflows: Vec<Arc<Workflow>>,
-    alarms: Vec<String>,
+    catalog: Mutex<Catalog>,
+    /// Held for the whole of a reload.
+    reloading: tokio::sync::Mutex<()>,
     /// `None` if jobs are not taken.
     jobs: Option<JobDefaults>,
 }
@@ -98,10 +102,14 @@ impl Shared {
             pondering: Arc::default(),
             store_failure: watch::Sender::default(),
             state: config.state.as_path().into(),
-            workflows: config.workflows.clone(),
-            alarms: config.alarms.clone(),
+            catalog: Mutex::default(),
+            reloading: tokio::sync::Mutex::default(),
             jobs: (config.mode == Mode::Serve).then_some(config.jobs),
         }
+    }
+
+    pub fn catalog(&self) -> MutexGuard<'_, Catalog> {
+        self.catalog.lock().unwrap()
     }
 
     pub fn set_store_failure(&self, failure: Option<&str>) {
@@ -152,6 +160,15 @@ impl Api {
 
     async fn send_command(&self, command: Command, program: Option<Box<Program>>) -> Result<Reply, Error> {
         let deed = self.deed_of(&command);
+        self.send_as(command, program, deed).await
+    }
+
+    async fn send_as(
+        &self,
+        command: Command,
+        program: Option<Box<Program>>,
+        deed: Deed,
+    ) -> Result<Reply, Error> {
         self.ask(|answer| Message::Command { command, program, deed, answer }).await?
     }
 
@@ -200,9 +217,8 @@ impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Error {
         use Refusal::*;
         let kind = match refusal {
-            UnknownWorkflow(_) | UnknownNode(_) | UnknownPool(_) | UnknownBooking(_) | UnknownJob(_) => {
-                Error::NotFound
-            }
+            UnknownWorkflow(_) | UnknownNode(_) | UnknownPool(_) | UnknownBooking(_) | UnknownJob(_)
+            | NothingNamed(_) => Error::NotFound,
             Invalid(_) => Error::Invalid,
             _ => Error::Refused,
         };

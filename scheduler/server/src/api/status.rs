@@ -28,10 +28,10 @@ impl Api {
             return self.read(move |store| Present::stored(store)?.overview(store, &request)).await;
         }
         let scene = self.inspect(Scene::of).await?;
-        let alarms = self.store_failure().borrow().iter().chain(&self.shared.alarms).cloned().collect();
         let risks = self.risks().borrow().clone();
-        let present =
-            Present { scene, risks, workflows: self.shared.workflows.clone(), alarms, running: true };
+        let catalog = self.shared.catalog().clone();
+        let alarms = self.store_failure().borrow().iter().cloned().chain(catalog.alarms()).collect();
+        let present = Present { scene, risks, workflows: catalog.workflows, alarms, running: true };
         self.read(move |store| present.overview(store, &request)).await
     }
 }
@@ -41,8 +41,9 @@ impl Present {
         let (mut workflows, mut records) = (Vec::new(), store.standing_records()?);
         let mut alarms = Vec::new();
         for (name, path) in store.workflow_files()? {
-            match Workflow::load(&path) {
-                Ok(loaded) if *loaded.workflow.name == name => workflows.push(Arc::new(loaded.workflow)),
+            let from_file = || Workflow::load(&path).ok().map(|loaded| Arc::new(loaded.workflow));
+            match crate::catalog::last_run(store, &name)?.or_else(from_file) {
+                Some(workflow) if *workflow.name == name => workflows.push(workflow),
                 _ => alarms
                     .push(format!("{name} cannot be shown, as it no longer loads from {}", path.display())),
             }

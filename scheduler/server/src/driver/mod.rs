@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use isotach_engine::{Command, Engine, Event, InputKey, Plan, Reply};
+use isotach_engine::{Command, Engine, Event, InputKey, Plan, Reach, Reply};
 use isotach_proto::agent::{self, FromAgent, Hello};
 use isotach_proto::client::Program;
 use isotach_workflow::Time;
@@ -25,6 +25,7 @@ use tokio::time::Instant;
 
 use crate::access::{Deed, Kind};
 use crate::api::{Error, Shared};
+use crate::catalog::Catalog;
 use crate::clock::{self, Clock};
 use crate::config::Config;
 use crate::inputs::Watcher;
@@ -110,11 +111,12 @@ pub struct Driver {
 
 impl Driver {
     /// Opens the store and restores the engine from it. Blocks.
-    pub fn open(config: Config, inbox: Inbox, shared: Arc<Shared>) -> Result<Driver> {
+    pub fn open(mut config: Config, inbox: Inbox, shared: Arc<Shared>) -> Result<Driver> {
         let mut clock = Clock::default();
         let (store, identity) = Store::open(&config.state, clock.now())?;
         let links = Links::new(&identity, &config);
         let recovering = identity.start.may_have_lost_writes;
+        *shared.catalog() = Catalog::at_start(&mut config, store.reader())?;
         let engine = restore::to_carry_on(&config, identity.start, store.reader(), clock.now())?;
 
         for kind in Kind::ALL {
@@ -210,6 +212,10 @@ impl Driver {
         let result = self.engine.command(now, command).map_err(Error::from);
         if let Ok(Reply::Job(job)) = result {
             deed.what += &format!(" as job {job}");
+        }
+        if let Ok(Reply::Touched(touches)) = &result {
+            deed.what +=
+                &format!(": {} changed", touches.iter().filter(|it| it.reach == Reach::Chosen).count());
         }
         self.saving.add(Write::Deed(now, deed, result.as_ref().err().map(Error::to_string)));
         match (result, program) {

@@ -46,6 +46,14 @@ impl Scheduler for Api {
         Ok(Response::new(ReceiverStream::new(receiver)))
     }
 
+    async fn operate(&self, request: Request<OrderRequest>) -> Answer<OrderResult> {
+        answer(self.order(request.into_inner()).await)
+    }
+
+    async fn reload(&self, request: Request<ReloadRequest>) -> Answer<ReloadResult> {
+        answer(self.reload_workflows(request.into_inner()).await)
+    }
+
     async fn submit(&self, request: Request<Submission>) -> Answer<Submitted> {
         let job = self.submit_job(request.into_inner()).await;
         answer(job.map(|job| Submitted { id: job.0 }))

@@ -7,6 +7,7 @@ mod access;
 mod lock;
 mod read;
 mod sync;
+mod versions;
 mod write;
 
 use std::fs::{self, DirBuilder, OpenOptions};
@@ -24,7 +25,11 @@ pub use read::{Reader, Readers};
 pub use sync::{Haste, Syncer};
 pub use write::Write;
 
-const MIGRATIONS: &[M] = &[M::up(include_str!("0001-first.sql")), M::up(include_str!("0002-access.sql"))];
+const MIGRATIONS: &[M] = &[
+    M::up(include_str!("0001-first.sql")),
+    M::up(include_str!("0002-access.sql")),
+    M::up(include_str!("0003-versions.sql")),
+];
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
 /// Counts the commits since the store was opened.

@@ -17,8 +17,10 @@ use crate::access::{Change, Deed};
 pub enum Write {
     Record(Record),
     Program(JobId, Program),
-    /// Where a workflow was loaded from, so that its cycles can be shown while no scheduler runs.
+    /// The version of a workflow that now runs, and where it was loaded from.
     WorkflowFile(Arc<Workflow>),
+    /// The version of this workflow that runs is given up for the one before it.
+    Rollback(Arc<str>),
     /// Every node has reported since writes may have been lost.
     Recovered,
     Access(Change),
@@ -33,7 +35,9 @@ impl Write {
             Write::Program(job, program) => {
                 run(db, "REPLACE INTO programs VALUES (?, ?)", (job.0 as i64, program.encode_to_vec()))
             }
+            Write::Rollback(workflow) => super::versions::undo(db, workflow),
             Write::WorkflowFile(workflow) => {
+                super::versions::add(db, workflow)?;
                 let row = (&*workflow.name, workflow.path.as_os_str().as_bytes());
                 run(db, "REPLACE INTO workflow_files VALUES (?, ?)", row)
             }

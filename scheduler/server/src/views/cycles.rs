@@ -6,7 +6,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use isotach_engine::{Cycle, CycleEnd, InputState, Phase, Risks, Snapshot, TaskState, Waiting};
+use isotach_engine::{
+    Cycle, CycleEnd, FallbackChoice, InputState, Phase, Risks, Snapshot, TaskState, Waiting,
+};
 use isotach_proto::client::{self, StatusRequest};
 use isotach_workflow::{InputIx, Span, TaskIx};
 
@@ -87,9 +89,12 @@ pub fn cycle(
     let is_news = |settled: bool| detail.one_by_one || (!settled && cycle.phase != Phase::Ahead);
 
     let state = |task: &TaskIx| cycle.task(*task).state;
-    let listed = tasks.iter().copied().filter(|task| is_news(concern(state(task)).is_none()));
+    let is_held = |task: &TaskIx| cycle.marks(*task).held && concern(state(task)).is_some();
+    let listed =
+        tasks.iter().copied().filter(|task| is_held(task) || is_news(concern(state(task)).is_none()));
     let rank = |task: &TaskIx| concern(state(task));
-    let (task_rows, tasks_omitted) = detail.rows(listed, |task| (graph[*task].template, rank(task)), rank);
+    let (task_rows, tasks_omitted) =
+        detail.rows(listed, |task| (graph[*task].template, rank(task), is_held(task)), rank);
 
     let due = tasks.iter().filter_map(|&task| Due::of(snapshot, risks, cycle, task));
     let (deadline_rows, deadlines_omitted) = detail.rows(due, |it| graph[it.task].template, Due::worry);
@@ -116,6 +121,8 @@ pub fn cycle(
         state: phase.into(),
         cold_start: cycle.cold_start,
         degraded: cycle.is_degraded(),
+        degraded_by: degraded_by(cycle),
+        research: cycle.research,
         late: cycle.is_late(),
         ended: time(ended),
         task_count: graph.tasks.len() as u32,
@@ -174,11 +181,50 @@ fn task(snapshot: &Snapshot, cycle: &Cycle, row: &Row<TaskIx>, store: Reader) ->
         ),
         expected_end: time(slot.map(|slot| slot.end)),
         waiting: snapshot.waiting(key).map(wait),
+        held: cycle.marks(row.shown).held,
+        fallback: fallback(snapshot, cycle, row.shown),
         attempt: latest.as_ref().map(attempt),
         meters: meters
             .map(|(index, meter)| (meter.name.to_string(), cycle.meter(row.shown, index)))
             .collect(),
     })
+}
+
+fn fallback(snapshot: &Snapshot, cycle: &Cycle, task: TaskIx) -> Option<client::Fallback> {
+    let times = snapshot.plan.fallback(cycle.key.task(task)).filter(|_| cycle.open_fallback(task).is_some());
+    let state = match (cycle.graph.template(task), times) {
+        (template, _) if template.is_fallback => "taken",
+        (template, _) if template.fallback.is_none() || cycle.task(task).state.is_final() => return None,
+        _ if cycle.marks(task).fallback == FallbackChoice::Forbidden => "forbidden",
+        _ if cycle.open_fallback(task).is_none() => "lapsed",
+        (_, Some(times)) if times.expected => "expected",
+        _ => "undecided",
+    };
+    Some(client::Fallback {
+        state: state.into(),
+        decision: time(times.map(|times| times.decision)),
+        task_by: time(times.map(|times| times.task_by)),
+    })
+}
+
+/// Those of one name count as one.
+fn degraded_by(cycle: &Cycle) -> Vec<String> {
+    let graph = &cycle.graph;
+    let is_missing =
+        |it: &(InputIx, &InputState)| matches!(it.1, InputState::CutOff { holds_cycle: false, .. });
+    let inputs =
+        cycle.inputs().filter(is_missing).map(|it| (&graph.input_template(it.0).name, "was cut off"));
+    let tolerated =
+        cycle.tasks().filter(|(_, run)| run.state == TaskState::Tolerated).map(|(task, _)| (task, "failed"));
+    let tasks = tolerated.chain(cycle.fallbacks_taken().map(|task| (task, "fell back")));
+    let mut counts = BTreeMap::new();
+    for cause in inputs.chain(tasks.map(|(task, what)| (&graph.template(task).name, what))) {
+        *counts.entry(cause).or_insert(0) += 1;
+    }
+    let words = |((name, what), count)| {
+        if count > 1 { format!("{name} {what} ({count} of them)") } else { format!("{name} {what}") }
+    };
+    counts.into_iter().take(DEFAULT_ROWS).map(words).collect()
 }
 
 fn wait(waiting: Waiting) -> client::Wait {

@@ -1,5 +1,6 @@
 //! The engine's state and records as the messages of `isotach.proto`, which every front end shows.
 
+mod changes;
 mod cycles;
 mod deadlines;
 mod happenings;
@@ -9,6 +10,7 @@ mod risks;
 pub mod why;
 mod work;
 
+pub use changes::{Edit, change};
 pub use cycles::{Detail, cycle};
 pub use happenings::happening;
 pub use nodes::Scene;
@@ -27,6 +29,6 @@ pub fn to_second(time: Time) -> Time {
     Time::from_secs((time.millis() + 500).div_euclid(1000))
 }
 
-fn cycle_id(workflow: &str, cycle: Time) -> String {
+pub fn cycle_id(workflow: &str, cycle: Time) -> String {
     format!("{workflow}/{}", cycle.compact())
 }

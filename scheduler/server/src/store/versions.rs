@@ -1,0 +1,51 @@
+//! The text of each workflow as it was loaded, for a rollback and for a start at which its file is broken.
+
+use anyhow::Result;
+use isotach_workflow::{Sources, Workflow};
+use rusqlite::Connection;
+
+use super::Reader;
+
+const VERSIONS_KEPT: u32 = 20;
+
+pub struct Version {
+    pub sources: Sources,
+    /// It was rolled back.
+    pub undone: bool,
+}
+
+impl Reader<'_> {
+    /// Newest first.
+    pub fn versions(self, workflow: &str) -> Result<Vec<Version>> {
+        let sql = "SELECT sources, undone FROM workflow_versions WHERE name = ? ORDER BY version DESC";
+        let mut query = self.0.prepare_cached(sql)?;
+        let rows = query.query_and_then([workflow], |row| {
+            Ok(Version { sources: serde_json::from_str(row.get_ref(0)?.as_str()?)?, undone: row.get(1)? })
+        })?;
+        rows.collect()
+    }
+}
+
+/// Does nothing if this is the version that runs.
+pub(super) fn add(db: &Connection, workflow: &Workflow) -> Result<()> {
+    let name = &*workflow.name;
+    let running = Reader(db).versions(name)?.into_iter().find(|version| !version.undone);
+    if running.is_none_or(|running| running.sources != workflow.sources) {
+        db.execute("DELETE FROM workflow_versions WHERE name = ? AND undone", [name])?;
+        db.execute(
+            "INSERT INTO workflow_versions SELECT ?1, coalesce(max(version), 0) + 1, 0, ?2 FROM workflow_versions WHERE name = ?1",
+            (name, serde_json::to_string(&workflow.sources)?),
+        )?;
+        db.execute(
+            "DELETE FROM workflow_versions WHERE name = ?1 AND version <= (SELECT max(version) FROM workflow_versions WHERE name = ?1) - ?2",
+            (name, VERSIONS_KEPT),
+        )?;
+    }
+    Ok(())
+}
+
+pub(super) fn undo(db: &Connection, workflow: &str) -> Result<()> {
+    let sql = "UPDATE workflow_versions SET undone = 1
+               WHERE name = ?1 AND version = (SELECT max(version) FROM workflow_versions WHERE name = ?1 AND NOT undone)";
+    Ok(db.execute(sql, [workflow]).map(drop)?)
+}
