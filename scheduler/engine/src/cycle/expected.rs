@@ -90,11 +90,14 @@ impl Cycle {
     }
 
     pub(crate) fn learned_runtime(&self, template: TemplateIx, history: &mut History) -> Estimate {
-        history.estimate(
-            &self.runtime_subject(template),
-            self.key.time.hour(),
-            Estimate::of_runtime(&self.graph[template]),
-        )
+        let (graph, own) = (&self.graph, &self.graph[template]);
+        let mut prior = Estimate::of_runtime(own);
+        // A product must not be degraded, or its fallback passed over, on the strength of a mere guess.
+        if !prior.founded && graph.tasks_with_fallbacks().next().is_some() {
+            let least = own.fallback.and_then(|fallback| graph[fallback].runtime).unwrap_or_default();
+            prior = Estimate { usual: least, safe: least.scaled(1.1), late: prior.late.max(least), ..prior };
+        }
+        history.estimate(&self.runtime_subject(template), self.key.time.hour(), prior)
     }
 
     pub(crate) fn runtime_subject(&self, template: TemplateIx) -> Subject {

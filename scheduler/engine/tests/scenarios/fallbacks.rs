@@ -69,6 +69,20 @@ fn a_fallback_as_long_as_its_task_is_still_taken_in_time() {
 }
 
 #[test]
+fn run_times_that_are_not_declared_do_not_move_the_decision() {
+    let mut world = forecast_with_obs_at(
+        None,
+        "name: w
+inputs: {obs: {file: obs}}
+tasks:
+  forecast: {~ needs: obs, fallback: {run: short, runtime: 10s, needs: []}}
+  post: {~ needs: forecast, deadline: 30s}",
+    );
+    world.run_until("00:10");
+    assert_eq!(launches(&world, "forecast"), [(at("00:00:18"), true)]);
+}
+
+#[test]
 fn a_running_forecast_is_never_killed_for_being_late() {
     let mut world = forecast_with_obs_at(Some("20m"), FORECAST);
     world.script("forecast", [takes("3h")]);

@@ -187,3 +187,15 @@ fn past_cycles_run_in_the_gaps_and_are_evicted_for_operations() {
     assert!(again[1].signalled.is_some());
     assert_eq!(world.runs_of("01:00 model").len(), 2);
 }
+
+#[test]
+fn housekeeping_waits_for_later_cycles_and_leaves_an_unresolved_one_alone() {
+    let mut world = World::with_nodes(1);
+    world.script("02:00 model", [fails_after("1m"), takes("10m")]);
+    world.load(&format!("{CYCLING}\n      clean: {{~ needs: [model, 'model[+1h]']}}"));
+    world.run_until("03:30");
+    assert_eq!(world.starts_of("clean"), times(["01:10"]));
+    world.operate(RERUN, "02:00 model");
+    world.run_until("03:50");
+    assert_eq!([world.start_of("01:00 clean"), world.start_of("02:00 clean")], times(["03:40", "03:40"]));
+}
