@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
-use isotach_proto::Address;
+use isotach_proto::client::Anchor;
 use isotach_proto::client::access_client::AccessClient;
 use isotach_proto::client::scheduler_client::SchedulerClient;
+use isotach_proto::{Address, tls};
 use isotach_server::{Api, client_service};
 use tonic::body::Body;
 use tonic::codegen::http;
+use tonic::service::interceptor::InterceptedService;
 use tonic::{Code, Response, Status};
 use tower::util::BoxCloneService;
 use tower::{BoxError, ServiceExt};
@@ -26,6 +28,10 @@ pub struct Target {
     /// The scheduler's state folder
     #[arg(long, env = "ISOTACH_STATE", value_name = "DIR", global = true)]
     state: Option<PathBuf>,
+    /// A scheduler on another host, and any spares. This needs ISOTACH_TOKEN and ISOTACH_AUTHORITY
+    #[arg(long, env = "ISOTACH_SCHEDULER", value_name = "HOST:PORT", global = true)]
+    #[arg(value_delimiter = ',', value_parser = isotach_proto::host_and_port)]
+    scheduler: Vec<String>,
 }
 
 impl Target {
@@ -50,6 +56,9 @@ impl Target {
     }
 
     async fn connect(&self) -> Result<Service> {
+        if !self.scheduler.is_empty() {
+            return self.connect_remote().await;
+        }
         let missing =
             || Usage("name the scheduler's state folder with --state DIR, or set ISOTACH_STATE".into());
         let state = self.state.clone().ok_or_else(missing)?;
@@ -71,6 +80,36 @@ impl Target {
             }
         };
         Ok(service)
+    }
+
+    /// The token is no argument, because other users can see those.
+    async fn connect_remote(&self) -> Result<Service> {
+        let variable = |name, source| {
+            std::env::var(name)
+                .map_err(|_| Usage(format!("a scheduler on another host needs {name}: {source}")))
+        };
+        let token = variable("ISOTACH_TOKEN", "`isotach tokens create` makes one")?;
+        let token = tls::bearer(&token).map_err(|_| Usage("ISOTACH_TOKEN is not a token".into()))?;
+        let file = variable("ISOTACH_AUTHORITY", "a file with the output of `isotach cluster authority`")?;
+        let tls = Anchor::of_pem_file(file.as_ref()).and_then(|anchor| anchor.client(None));
+        let tls = tls.map_err(|error| Usage(format!("cannot read a certificate from {file}: {error}")))?;
+
+        let mut failures = Vec::new();
+        for at in &self.scheduler {
+            match (Address::Tls { at: at.clone(), tls: tls.clone() }).dial().await {
+                Ok(channel) => {
+                    let signed = InterceptedService::new(channel, move |mut request: tonic::Request<()>| {
+                        request.metadata_mut().insert("authorization", token.clone());
+                        Ok(request)
+                    });
+                    let signed =
+                        ServiceExt::<http::Request<Body>>::map_response(signed, |it| it.map(Body::new));
+                    return Ok(BoxCloneService::new(signed.map_err(BoxError::from)));
+                }
+                Err(error) => failures.push(format!("at {at}: {error}")),
+            }
+        }
+        Err(anyhow!("cannot reach the scheduler {}", failures.join("; ")))
     }
 }
 

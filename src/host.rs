@@ -41,6 +41,14 @@ pub fn spool(state: &Path, node: &str) -> PathBuf {
     state.join("agents").join(node)
 }
 
+/// Stands in for the state folder on a node whose scheduler is on another host.
+pub fn node_folder() -> PathBuf {
+    match rustix::process::geteuid().is_root() {
+        true => "/var/lib/isotach".into(),
+        false => std::env::home_dir().unwrap_or_default().join(".local/state/isotach"),
+    }
+}
+
 /// An agent that offers this host, with `cores` in place of those that it has.
 pub fn local_agent(state: &Path, cores: Option<u32>) -> Result<isotach_agents::Config> {
     let host = isotach_agents::Config::new(Address::of_state(state), spool(state, &host_name()))?;

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use isotach_proto::Address;
 
-#[derive(Clone, Debug)]
+use crate::Membership;
+
+#[derive(Clone)]
 pub struct Config {
     pub name: String,
     pub pool: String,
@@ -14,16 +16,42 @@ pub struct Config {
     pub gpus: u32,
     /// Holds outcomes and logs. Each agent needs its own, and the same one after a restart.
     pub spool: PathBuf,
-    pub scheduler: Address,
+    pub scheduler: Scheduler,
     /// The `isotach` binary, which becomes the supervisor and is put on the scripts' `PATH`.
     pub program: PathBuf,
     /// Whether to give each attempt a cgroup where the host allows it.
     pub cgroups: bool,
 }
 
+/// Whom an agent works for.
+#[derive(Clone)]
+pub enum Scheduler {
+    Local(Address),
+    Remote(Membership),
+}
+
+impl From<Address> for Scheduler {
+    fn from(address: Address) -> Self {
+        Self::Local(address)
+    }
+}
+
+impl Scheduler {
+    /// Each of its addresses in turn.
+    pub(crate) fn address(&self, turn: usize) -> Result<Address> {
+        match self {
+            Self::Local(address) => Ok(address.clone()),
+            Self::Remote(membership) => {
+                let addresses = membership.addresses().context("cannot use this node's certificate")?;
+                Ok(addresses[turn % addresses.len()].clone())
+            }
+        }
+    }
+}
+
 impl Config {
     /// An agent that offers this whole host, under its name.
-    pub fn new(scheduler: Address, spool: PathBuf) -> Result<Self> {
+    pub fn new(scheduler: impl Into<Scheduler>, spool: PathBuf) -> Result<Self> {
         let host = rustix::system::sysinfo();
         Ok(Self {
             name: host_name(),
@@ -35,7 +63,7 @@ impl Config {
             memory_mib: (host.totalram as u64 * u64::from(host.mem_unit)) >> 20,
             gpus: 0,
             spool,
-            scheduler,
+            scheduler: scheduler.into(),
             program: std::env::current_exe().context("cannot find the isotach binary")?,
             cgroups: true,
         })

@@ -16,18 +16,23 @@
 //! agent.shut_down(grace).await?;
 //! ```
 
+mod accounts;
 mod agent;
 mod clock;
 mod config;
 pub mod ledger;
 mod logs;
+mod membership;
 pub mod script;
 mod signals;
 mod spool;
 pub mod supervisor;
 mod wire;
 
+pub use accounts::Account;
 pub use agent::Agent;
-pub use config::{Config, host_name};
+pub use config::{Config, Scheduler, host_name};
 pub use logs::read_log;
+pub use membership::Membership;
 pub use signals::signal_number;
+pub use supervisor::Support;

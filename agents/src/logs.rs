@@ -4,14 +4,18 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::Duration;
 
 use isotach_proto::agent::{AttemptId, LogChunk, ReadLog};
+use rustix::fs::{FallocateFlags, fallocate, seek};
 
 use crate::spool::Spool;
 
 const LARGEST_CHUNK: u32 = 1 << 20;
+pub const LARGEST_LOG: u64 = 1 << 30;
+const GAP: &[u8] = b"\n[isotach: the log went over its limit, and its middle was dropped]\n";
 
 pub fn read(spool: &Spool, request: ReadLog) -> LogChunk {
     let mut chunk = LogChunk { request: request.request, id: request.id, ..LogChunk::default() };
@@ -36,9 +40,30 @@ fn read_into(chunk: &mut LogChunk, mut file: File, request: ReadLog) -> io::Resu
     chunk.size = file.metadata()?.len();
     chunk.offset =
         if request.tail { chunk.size.saturating_sub(most) } else { request.offset.min(chunk.size) };
+    // A trimmed log has a hole.
+    chunk.offset =
+        seek(&file, rustix::fs::SeekFrom::Data(chunk.offset)).unwrap_or(chunk.offset).min(chunk.size);
+    let end = seek(&file, rustix::fs::SeekFrom::Hole(chunk.offset)).unwrap_or(chunk.size).min(chunk.size);
     file.seek(SeekFrom::Start(chunk.offset))?;
-    file.take(most.min(chunk.size - chunk.offset)).read_to_end(&mut chunk.data)?;
+    file.take(most.min(end - chunk.offset)).read_to_end(&mut chunk.data)?;
     Ok(())
+}
+
+/// Frees the middle of a log that takes more than `most` of the disk, and keeps its first sixteenth and
+/// its last half of that. Offsets stay as they are, and the writer notices nothing.
+pub fn trim(log: &Path, most: u64) -> io::Result<()> {
+    let found = fs::metadata(log)?;
+    if on_disk(&found) <= most || found.len() <= most {
+        return Ok(());
+    }
+    let (file, from) = (File::options().write(true).open(log)?, most / 16);
+    let length = (found.len() - most / 2 - from) / from * from;
+    fallocate(&file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, from, length)?;
+    file.write_all_at(GAP, from - GAP.len() as u64)
+}
+
+fn on_disk(file: &fs::Metadata) -> u64 {
+    file.len().min(file.blocks() * 512)
 }
 
 /// Moves the logs out of the way of another store's attempts, whose ids start again.
@@ -67,7 +92,7 @@ impl Retention {
         let describe = |entry: fs::DirEntry| {
             let id: AttemptId = entry.file_name().to_str()?.strip_suffix(".log")?.parse().ok()?;
             let metadata = entry.metadata().ok().filter(|_| !held.contains(&id))?;
-            Some((metadata.modified().ok()?, id, metadata.len()))
+            Some((metadata.modified().ok()?, id, on_disk(&metadata)))
         };
         let mut logs: Vec<_> = fs::read_dir(spool.logs())?.flatten().filter_map(describe).collect();
         logs.sort_unstable_by_key(|&log| Reverse(log));
@@ -90,6 +115,25 @@ impl Retention {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_huge_log_loses_its_middle_and_is_read_without_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let log = folder.path().join("log");
+        fs::write(&log, format!("first\n{}last\n", "x".repeat(8 << 20))).unwrap();
+        trim(&log, 1 << 20).unwrap();
+        assert!(on_disk(&fs::metadata(&log).unwrap()) < 1 << 20);
+
+        let (mut text, mut offset) = (String::new(), 0);
+        while !text.ends_with("last\n") {
+            let mut chunk = LogChunk::default();
+            read_into(&mut chunk, File::open(&log).unwrap(), ReadLog { offset, ..ReadLog::default() })
+                .unwrap();
+            offset = chunk.offset + chunk.data.len() as u64;
+            text += str::from_utf8(&chunk.data).unwrap();
+        }
+        assert!(text.starts_with("first\n") && text.contains("middle was dropped") && !text.contains('\0'));
+    }
 
     #[test]
     fn the_oldest_logs_go_first_and_held_ones_never() {

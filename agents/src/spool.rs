@@ -2,19 +2,29 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use isotach_proto::agent::AttemptId;
+
+/// The mode of a folder that others may pass through, but not list.
+const PASSAGE: u32 = 0o711;
 
 #[derive(Clone, Debug)]
 pub struct Spool(PathBuf);
 
 impl Spool {
-    /// Creates the folder if need be, for its owner alone: whoever reaches the socket can run commands.
+    /// Creates the folder if need be. Other accounts' scripts must reach the socket, `bin` and their own
+    /// files, so they may pass through it. Every other file is private.
     pub fn open(folder: &Path) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        DirBuilder::new().recursive(true).mode(PASSAGE).create(folder)?;
         Ok(Self(folder.canonicalize()?))
+    }
+
+    /// Whatever the umask.
+    pub fn make_passage(folder: &Path) -> io::Result<()> {
+        fs::create_dir_all(folder)?;
+        fs::set_permissions(folder, fs::Permissions::from_mode(PASSAGE))
     }
 
     pub fn folder(&self) -> &Path {
@@ -27,6 +37,11 @@ impl Spool {
 
     pub fn journal(&self) -> PathBuf {
         self.0.join("journal")
+    }
+
+    /// The key and certificate of a node whose scheduler is on another host.
+    pub fn membership(&self) -> PathBuf {
+        self.0.join("membership")
     }
 
     pub fn supervisor_log(&self) -> PathBuf {
@@ -58,7 +73,7 @@ impl Spool {
 
     /// Points `bin/isotach` at `program`, with no moment at which a running script would miss it.
     pub fn link_program(&self, program: &Path) -> io::Result<()> {
-        fs::create_dir_all(self.bin())?;
+        Spool::make_passage(&self.bin())?;
         let draft = self.bin().join("draft");
         fs::remove_file(&draft).ok();
         symlink(std::path::absolute(program)?, &draft)?;
@@ -68,7 +83,8 @@ impl Spool {
     /// Becomes the folder's one `role` until the file is closed, and writes the process id there.
     /// `None` if another process has the role.
     pub fn claim(&self, role: &str) -> io::Result<Option<File>> {
-        let file = File::options().create(true).append(true).open(self.0.join(format!("{role}.pid")))?;
+        let file =
+            File::options().create(true).append(true).mode(0o600).open(self.0.join(format!("{role}.pid")))?;
         match file.try_lock() {
             Ok(()) => {
                 file.set_len(0)?;

@@ -2,25 +2,31 @@
 
 use std::fmt;
 use std::io;
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
-use tokio::net::UnixStream;
+use tokio::net::{TcpStream, UnixStream};
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 use tonic::transport::{Channel, Endpoint};
 
 use crate::socket;
+use crate::tls::SCHEDULER_NAME;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const KEEPALIVE: Duration = Duration::from_secs(20);
 
 /// Where a scheduler listens.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub enum Address {
     Socket(PathBuf),
-    /// Must be a loopback address, because the connection is neither authenticated nor encrypted.
-    Loopback(SocketAddr),
+    /// `at` is `HOST:PORT`.
+    Tls {
+        at: String,
+        tls: Arc<rustls::ClientConfig>,
+    },
 }
 
 impl Address {
@@ -37,17 +43,11 @@ impl Address {
                 let connector = tower::service_fn(move |_| std::future::ready(connect(&path)));
                 Endpoint::from_static("http://localhost").connect_with_connector(connector).await
             }
-            Self::Loopback(address) if !address.ip().is_loopback() => {
-                return Err(io::Error::new(
-                    io::ErrorKind::InvalidInput,
-                    format!("{address} is not on loopback"),
-                ));
-            }
-            Self::Loopback(address) => {
-                let endpoint =
-                    Endpoint::from_shared(format!("http://{address}")).map_err(io::Error::other)?;
-                let endpoint = endpoint.tcp_nodelay(true).connect_timeout(CONNECT_TIMEOUT);
-                endpoint.http2_keep_alive_interval(KEEPALIVE).keep_alive_timeout(KEEPALIVE).connect().await
+            Self::Tls { at, tls } => {
+                let (at, tls) = (at.clone(), TlsConnector::from(tls.clone()));
+                let connector = tower::service_fn(move |_| connect_tls(at.clone(), tls.clone()));
+                let endpoint = Endpoint::from_static("http://isotach").http2_keep_alive_interval(KEEPALIVE);
+                endpoint.keep_alive_timeout(KEEPALIVE).connect_with_connector(connector).await
             }
         };
         channel.map_err(system_cause)
@@ -65,18 +65,45 @@ fn connect(path: &Path) -> io::Result<TokioIo<UnixStream>> {
     Ok(TokioIo::new(UnixStream::from_std(stream)?))
 }
 
+/// Checks the form of an address.
+pub fn host_and_port(text: &str) -> Result<String, String> {
+    let is_host = |host: &str| !host.is_empty() && !host.contains(['/', ' ', ',']);
+    match text.trim().rsplit_once(':') {
+        Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok() => Ok(text.trim().into()),
+        _ => Err(format!("`{text:.100}` is not HOST:PORT, as in head1:7070")),
+    }
+}
+
+async fn connect_tls(at: String, tls: TlsConnector) -> io::Result<TokioIo<TlsStream<TcpStream>>> {
+    let connected = tokio::time::timeout(CONNECT_TIMEOUT, async {
+        let stream = TcpStream::connect(at).await?;
+        stream.set_nodelay(true)?;
+        tls.connect(SCHEDULER_NAME.try_into().expect("it is a DNS name"), stream).await
+    });
+    let stream =
+        connected.await.map_err(|_| io::Error::new(io::ErrorKind::TimedOut, "it does not answer"))?;
+    stream.map(TokioIo::new).map_err(|error| match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(_)) => {
+            io::Error::other("its certificate is not from the authority that this host trusts")
+        }
+        _ => error,
+    })
+}
+
 /// tonic says only "transport error"; the cause lies further down the chain.
 fn system_cause(error: tonic::transport::Error) -> io::Error {
     let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    let code = chain.filter_map(|error| error.downcast_ref::<io::Error>()?.raw_os_error()).next();
-    code.map_or_else(|| io::Error::other(error), io::Error::from_raw_os_error)
+    match chain.filter_map(|error| error.downcast_ref::<io::Error>()).last() {
+        Some(cause) => io::Error::new(cause.kind(), cause.to_string()),
+        None => io::Error::other(error),
+    }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Socket(path) => path.display().fmt(f),
-            Self::Loopback(address) => address.fmt(f),
+            Self::Tls { at, .. } => at.fmt(f),
         }
     }
 }

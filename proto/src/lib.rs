@@ -4,8 +4,9 @@ pub mod agent;
 pub mod client;
 mod dial;
 pub mod socket;
+pub mod tls;
 
-pub use dial::{Address, socket_of_state};
+pub use dial::{Address, host_and_port, socket_of_state};
 
 /// The descriptors of every service, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

@@ -1,22 +1,32 @@
 //! `isotach agent`: offers this host to a scheduler.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use isotach_agents::{Agent, Config, host_name};
-use isotach_proto::Address;
+use isotach_agents::{Agent, Config, Membership, Scheduler, host_name};
+use isotach_proto::client::Invitation;
+use isotach_proto::{Address, host_and_port};
 use tokio::signal::unix::{SignalKind, signal};
+
+use crate::Usage;
 
 /// Offer this host's cores and memory to a scheduler
 ///
 /// Ending the agent leaves its tasks running. Start it again with the same name to take them back.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The scheduler's state folder
+    /// The state folder of a scheduler on this host
     #[arg(long, env = "ISOTACH_STATE", value_name = "DIR")]
-    state: PathBuf,
-    /// The node's name [default: the host's]
+    state: Option<PathBuf>,
+    /// Join a scheduler on another host, with what `isotach cluster invite` printed. Others can see
+    /// arguments, so prefer the variable
+    #[arg(long, env = "ISOTACH_JOIN", hide_env_values = true, value_name = "INVITATION")]
+    join: Option<String>,
+    /// Where that scheduler and its spares listen [default: as before, or as the invitation says]
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', value_parser = host_and_port)]
+    scheduler: Vec<String>,
+    /// The node's name [default: the invitation's, or the host's]
     #[arg(long, value_parser = parse_name)]
     name: Option<String>,
     /// The pool that the node joins
@@ -31,7 +41,8 @@ pub struct Args {
     /// GPUs to offer
     #[arg(long, value_name = "N", default_value_t = 0)]
     gpus: u32,
-    /// Where outcomes and logs are kept [default: agents/NAME in the state folder]
+    /// Where outcomes and logs are kept [default: agents/NAME in the state folder; for another host's
+    /// scheduler, in /var/lib/isotach for root and ~/.local/state/isotach for others]
     #[arg(long, value_name = "DIR")]
     spool: Option<PathBuf>,
     /// Track processes without cgroups, even where the host allows them
@@ -40,9 +51,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let name = args.name.unwrap_or_else(host_name);
-    let spool = args.spool.unwrap_or_else(|| crate::host::spool(&args.state, &name));
-    let host = Config::new(Address::of_state(&args.state), spool)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (name, spool, scheduler) = runtime.block_on(place(&args))?;
+    let host = Config::new(scheduler, spool)?;
     let config = Config {
         name,
         pool: args.pool,
@@ -53,7 +64,32 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ..host
     };
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).with_target(false).init();
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(config))
+    runtime.block_on(serve(config))
+}
+
+/// The node's name, its spool folder, and the scheduler that it works for.
+async fn place(args: &Args) -> Result<(String, PathBuf, Scheduler)> {
+    let invitation = args.join.as_deref().map(str::parse::<Invitation>).transpose();
+    let invitation = invitation.map_err(|why| Usage(why.into()))?;
+    let name = match (&invitation, &args.name) {
+        (Some(Invitation { node, .. }), Some(name)) if node != name => {
+            return Err(Usage(format!("the invitation is for node {node}, not {name}")).into());
+        }
+        (Some(invitation), _) => parse_name(&invitation.node).map_err(|why| Usage(why.into()))?,
+        (None, name) => name.clone().unwrap_or_else(host_name),
+    };
+    let spool_in = |folder: &Path| args.spool.clone().unwrap_or_else(|| crate::host::spool(folder, &name));
+    if let Some(state) = args.state.as_ref().filter(|_| invitation.is_none() && args.scheduler.is_empty()) {
+        return Ok((name.clone(), spool_in(state), Address::of_state(state).into()));
+    }
+    let spool = spool_in(&crate::host::node_folder());
+    if invitation.is_none() && !spool.exists() {
+        let text = "name a scheduler on this host with --state DIR or ISOTACH_STATE, or join one on \
+                    another with the command that `isotach cluster invite NODE` prints there";
+        return Err(Usage(text.into()).into());
+    }
+    let membership = Membership::open(&spool, invitation, args.scheduler.clone()).await?;
+    Ok((args.name.clone().unwrap_or_else(|| membership.node()), spool, Scheduler::Remote(membership)))
 }
 
 async fn serve(config: Config) -> Result<ExitCode> {

@@ -5,7 +5,9 @@ mod audit;
 mod book;
 mod cancel;
 mod check;
+mod cluster;
 mod demo;
+mod doctor;
 mod event;
 mod imagined;
 mod import;
@@ -17,6 +19,7 @@ mod orders;
 mod plan;
 mod reload;
 mod run;
+mod secrets;
 mod serve;
 mod simulate;
 mod status;
@@ -69,9 +72,12 @@ commands! {
     Cancel => cancel,
     Nodes => nodes,
     Book => book,
+    Cluster => cluster,
     Users => users,
     Tokens => tokens,
+    Secrets => secrets,
     Audit => audit,
+    Doctor => doctor,
     Event => event,
     Meter => meter,
     #[command(hide = true)]

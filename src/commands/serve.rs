@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use isotach_engine::{Eviction, Policy};
 use isotach_proto::client::Happening;
-use isotach_server::{Config, JobDefaults, file_errors};
+use isotach_server::{Cluster, Config, JobDefaults, file_errors};
 use isotach_workflow::{Span, Workflow, counted, load_folder};
 use tokio::net::TcpListener;
 
@@ -31,6 +31,12 @@ pub struct Args {
     /// Serve /healthz over HTTP on this loopback address
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
+    /// Take agents and commands from other hosts here, over TLS
+    #[arg(long, value_name = "HOST:PORT", value_parser = isotach_proto::host_and_port)]
+    cluster: Option<String>,
+    /// How long a node's certificate lasts. It is renewed after a third of that
+    #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = parse_positive)]
+    certificate_lifetime: Span,
     /// Also be a node, with this many cores
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     cores: Option<u32>,
@@ -87,6 +93,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         folder: args.folder.as_deref().and_then(|folder| folder.canonicalize().ok()),
         ..Config::new(args.state.clone(), workflows)
     };
+    let certificate_lifetime = args.certificate_lifetime;
+    config.cluster = args.cluster.clone().map(|listen| Cluster { listen, certificate_lifetime });
     config.engine.policy = args.policy.clone();
     config.engine.max_job_time = args.max_time;
     config.engine.lost_after = args.lost_after;
@@ -116,6 +124,11 @@ async fn serve(args: &Args, config: Config) -> Result<ExitCode> {
         "serving {serving}; commands find it with ISOTACH_STATE={}",
         std::path::absolute(&args.state)?.display()
     ));
+    if let Some(address) = api.cluster_address() {
+        output::warn(format_args!(
+            "other hosts connect to {address}; `isotach cluster invite NODE` joins one"
+        ));
+    }
     for alarm in overview.alarms {
         output::warn(format_args!("alarm: {alarm}"));
     }

@@ -1,7 +1,12 @@
 //! Drives the real binary together with outside programs. Run these with `tests/system/run`.
 
+mod accounts;
+#[allow(dead_code)]
+#[path = "../cli/cluster.rs"]
+mod cluster;
 mod ecflow;
 mod grib_products;
+mod limits;
 #[allow(dead_code)]
 #[path = "../cli/support.rs"]
 mod support;

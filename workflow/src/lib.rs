@@ -39,4 +39,4 @@ pub use sources::Sources;
 pub use spelling::{ValueError, counted, parse_memory_mib};
 pub use time::{Span, Time};
 pub use wait::Wait;
-pub use workflow::{Loaded, Missed, ShapeSize, Workflow};
+pub use workflow::{Loaded, Missed, ShapeSize, Workflow, is_account_name, is_secret_name};

@@ -23,6 +23,12 @@ pub struct Workflow {
     pub missed: Missed,
     /// The most cycles with work running or ready at once; further due cycles wait to open.
     pub max_active: Option<u32>,
+    /// The Unix account that it asks to run as.
+    pub account: Option<Arc<str>>,
+    /// The account that a scheduler has let it have.
+    pub runs_as: OnceLock<Arc<str>>,
+    /// The names of the secrets that its tasks get as variables.
+    pub secrets: Vec<String>,
     /// The files that it includes, directly or not.
     pub includes: Vec<PathBuf>,
     pub sources: Sources,
@@ -64,6 +70,15 @@ pub struct ShapeSize {
     pub cold_start: bool,
     pub tasks: usize,
     pub inputs: usize,
+}
+
+pub fn is_account_name(name: &str) -> bool {
+    (1..=255).contains(&name.len()) && name.chars().all(|c| c.is_alphanumeric() || "._-@$\\".contains(c))
+}
+
+pub fn is_secret_name(name: &str) -> bool {
+    let fits = name.len() <= 255 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    fits && name.starts_with(|c: char| !c.is_ascii_digit())
 }
 
 impl Workflow {

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::OpenOptionsExt;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -139,7 +140,7 @@ async fn claim(spool: &Spool) -> Result<File> {
 }
 
 fn start_supervisor(config: &Config, spool: &Spool) -> Result<Child> {
-    let log = File::options().create(true).append(true).open(spool.supervisor_log())?;
+    let log = File::options().create(true).append(true).mode(0o600).open(spool.supervisor_log())?;
     let mut command = Command::new(&config.program);
     command.arg("supervise").arg(spool.folder()).args((!config.cgroups).then_some("--no-cgroups"));
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);

@@ -5,19 +5,21 @@
 mod link;
 mod stream;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use isotach_proto::Address;
 use isotach_proto::agent::{Hello, PROTOCOL, Refused};
 use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
 use self::link::Link;
 use self::stream::{Break, Stream};
-use crate::Config;
 use crate::clock::steady_ms;
 use crate::wire::{Ask, Tell};
+use crate::{Account, Config, Scheduler};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
@@ -37,10 +39,25 @@ impl Agent {
     /// Starts or rejoins the supervisor, then dials in the background until the scheduler is there.
     pub async fn start(config: Config) -> Result<Self> {
         let link = Link::open(&config).await?;
-        let mut relay =
-            Relay { config, link: Some(link), stream: None, pass: 0, pause: FIRST_PAUSE, complaint: None };
+        let (address, scheduler) = (config.scheduler.address(0)?, config.scheduler.clone());
+        let (stream, complaints) = (None, BTreeSet::new());
+        let mut relay = Relay {
+            config,
+            address,
+            turn: 0,
+            pass: 0,
+            link: Some(link),
+            stream,
+            pause: FIRST_PAUSE,
+            complaints,
+        };
         let (shut_down, order) = oneshot::channel();
         let task = tokio::spawn(async move {
+            // Aborted when this task ends.
+            let mut renewal = JoinSet::new();
+            if let Scheduler::Remote(membership) = scheduler {
+                renewal.spawn(membership.keep_renewed());
+            }
             tokio::select! {
                 biased;
                 order = order => match order {
@@ -80,13 +97,16 @@ impl Agent {
 
 struct Relay {
     config: Config,
+    /// The scheduler or one of its spares, which are tried in turn until one is serving.
+    address: Address,
+    turn: usize,
     link: Option<Link>,
     stream: Option<Stream>,
     /// See `Hello.pass`.
     pass: u64,
     pause: Duration,
-    /// What was last logged as wrong, so that redialling does not repeat it.
-    complaint: Option<String>,
+    /// What has been logged as wrong, so that redialling does not repeat it.
+    complaints: BTreeSet<String>,
 }
 
 impl Relay {
@@ -115,7 +135,7 @@ impl Relay {
 
     async fn serve(&mut self) -> Result<(), Break> {
         let (config, link) = (&self.config, self.link.as_mut().ok_or(Break::Supervisor)?);
-        let channel = config.scheduler.dial().await.map_err(|error| Break::Scheduler(error.to_string()))?;
+        let channel = self.address.dial().await.map_err(|error| Break::Scheduler(error.to_string()))?;
         let hello = Hello {
             protocol: PROTOCOL,
             node: config.name.clone(),
@@ -123,6 +143,7 @@ impl Relay {
             cores: config.cores,
             memory_mib: config.memory_mib,
             gpus: config.gpus,
+            only_for: Some(Account::own()).filter(|it| it.uid != 0).map(|it| it.name).unwrap_or_default(),
             pass: self.pass,
             sent_ms: steady_ms(),
             ..link.list().await.map_err(|_| Break::Supervisor)?
@@ -131,13 +152,14 @@ impl Relay {
         let (stream, welcome) = opened.map_err(|_| Break::Scheduler("it does not answer".into()))??;
         self.pass = welcome.pass;
         link.ask(Ask::Order(welcome.into()));
-        tracing::info!("node {} has joined the scheduler at {}", config.name, config.scheduler);
-        (self.pause, self.complaint) = (FIRST_PAUSE, None);
+        tracing::info!("node {} has joined the scheduler at {}", config.name, self.address);
+        self.pause = FIRST_PAUSE;
+        self.complaints.clear();
         self.stream.insert(stream).relay(link).await
     }
 
     async fn rest_after(&mut self, cause: Break) -> Result<()> {
-        let (node, address) = (&self.config.name, &self.config.scheduler);
+        let (node, address) = (&self.config.name, &self.address);
         let complaint = match cause {
             Break::Scheduler(why) => format!("node {node} is waiting for the scheduler at {address}: {why}"),
             Break::Refused(Refused { pass, .. }) if pass != 0 => {
@@ -160,9 +182,8 @@ impl Relay {
             }
         };
         // A scheduler that is merely starting or stopping along with us is not worth a warning.
-        if self.pause >= LONGEST_PAUSE && self.complaint.as_ref() != Some(&complaint) {
+        if self.pause >= LONGEST_PAUSE && self.complaints.insert(complaint.clone()) {
             tracing::warn!("{complaint}");
-            self.complaint = Some(complaint);
         }
         if let Some(link) = &mut self.link
             && timeout(self.pause, link.idle()).await.is_ok()
@@ -170,6 +191,8 @@ impl Relay {
             self.lose_supervisor();
         }
         self.pause = LONGEST_PAUSE.min(self.pause * 2);
+        self.turn += 1;
+        self.address = self.config.scheduler.address(self.turn)?;
         Ok(())
     }
 

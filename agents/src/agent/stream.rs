@@ -8,8 +8,8 @@ use isotach_proto::agent::{FromAgent, Heartbeat, Hello, MAX_MESSAGE_BYTES, Refus
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::Streaming;
 use tonic::transport::Channel;
+use tonic::{Code, Streaming};
 
 use super::link::Link;
 use crate::clock::steady_ms;
@@ -113,5 +113,12 @@ async fn next(orders: &mut Streaming<ToAgent>) -> Result<ToAgent, Break> {
 }
 
 fn broken(status: tonic::Status) -> Break {
-    Break::Scheduler(status.message().into())
+    let reason = status.message().into();
+    match status.code() {
+        // Not final, because a spare may know better than a scheduler that it has replaced.
+        Code::Unauthenticated | Code::PermissionDenied => {
+            Break::Refused(Refused { reason, ..Refused::default() })
+        }
+        _ => Break::Scheduler(reason),
+    }
 }

@@ -63,6 +63,8 @@ pub enum Fact {
     NotStarted {
         reason: String,
     },
+    /// The kernel killed one of its processes. Comes before `Exited`.
+    OutOfMemory,
     /// The script's own process ended. It was `interrupted` if a signal of ours found it still running.
     Exited {
         exit_code: Option<i32>,
@@ -86,6 +88,7 @@ struct Live {
     /// When it is signalled or, once stopping, killed.
     due_ms: Option<u64>,
     forget_when_cleared: bool,
+    out_of_memory: bool,
 }
 
 /// For how long the scheduler will not take this node's silence to mean that it runs nothing.
@@ -287,11 +290,16 @@ impl Ledger {
                 self.start(id, at_ms);
             }
             Fact::NotStarted { reason } => self.end(now, id, outcome(Cause::NotStarted, &reason), true),
+            Fact::OutOfMemory => live.out_of_memory = true,
             Fact::Exited { exit_code, signal, interrupted, cleared } => {
                 if live.stopping.is_none() {
                     live.due_ms = Some(now.steady_ms + LINGER_MS);
                 }
-                let own_cause = if signal.is_some() { Cause::Signalled } else { Cause::Exited };
+                let own_cause = match signal {
+                    _ if live.out_of_memory && exit_code != Some(0) => Cause::OutOfMemory,
+                    Some(_) => Cause::Signalled,
+                    None => Cause::Exited,
+                };
                 let cause = live.stopping.filter(|_| interrupted).unwrap_or(own_cause);
                 let reason = if cause == Cause::Lost { LAPSED } else { "" };
                 self.end(now, id, Outcome { exit_code, signal, ..outcome(cause, reason) }, cleared);

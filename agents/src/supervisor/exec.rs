@@ -6,12 +6,13 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::fs::File;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, RawFd};
-use std::path::Path;
 use std::{io, ptr};
 
 use rustix::process::{Pid, WaitOptions};
 
+use super::cgroups::Cgroup;
 use super::marks;
+use crate::accounts::Identity;
 
 pub struct Program {
     /// The places to look for it, in order.
@@ -19,6 +20,11 @@ pub struct Program {
     pub argv: Vec<CString>,
     pub env: Vec<CString>,
     pub workdir: CString,
+    /// Folders to make first, outermost first. The child makes them, so that it can make only what its user can.
+    pub folders: Vec<CString>,
+    /// `None` leaves it as we are.
+    pub identity: Option<Identity>,
+    pub umask: u32,
 }
 
 pub struct Process {
@@ -28,6 +34,8 @@ pub struct Process {
 
 pub enum Failure {
     Clone(io::Error),
+    Identity(io::Error),
+    Folder(io::Error),
     Workdir(io::Error),
     Exec(io::Error),
 }
@@ -41,14 +49,17 @@ struct Child<'a> {
     mark: u64,
     /// A cgroup that the child is to join by itself.
     joining: Option<RawFd>,
+    /// The `tasks` files of its cgroups in the old hierarchies. Moving a lone thread takes no global lock.
+    beside: Vec<File>,
     in_cgroup: bool,
     failure: Option<Failure>,
 }
 
 /// Starts `program` in a session of its own, writing to `log`. Blocks this thread until it runs.
-pub fn start(program: &Program, log: &File, mark: u64, cgroup: Option<&Path>) -> Result<Process, Failure> {
+pub fn start(program: &Program, log: &File, mark: u64, cgroup: Option<&Cgroup>) -> Result<Process, Failure> {
     let pointers =
         |strings: &[CString]| strings.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
+    let beside = cgroup.iter().flat_map(|cgroup| &cgroup.beside);
     let mut child = Child {
         program,
         argv: pointers(&program.argv),
@@ -56,10 +67,11 @@ pub fn start(program: &Program, log: &File, mark: u64, cgroup: Option<&Path>) ->
         log: log.as_raw_fd(),
         mark,
         joining: None,
+        beside: beside.flat_map(|folder| File::options().write(true).open(folder.join("tasks"))).collect(),
         in_cgroup: false,
         failure: None,
     };
-    let cgroup = cgroup.and_then(|cgroup| File::open(cgroup).ok());
+    let cgroup = cgroup.and_then(|cgroup| File::open(&cgroup.path).ok());
     let pid = match cgroup.as_ref().and_then(|cgroup| clone_into(cgroup, &mut child)) {
         Some(pid) => {
             child.in_cgroup = true;
@@ -145,10 +157,22 @@ impl Child<'_> {
                     libc::openat(cgroup, c"cgroup.procs".as_ptr(), libc::O_WRONLY | libc::O_CLOEXEC);
                 self.in_cgroup = libc::write(members, c"0".as_ptr().cast(), 1) == 1;
             }
+            for tasks in &self.beside {
+                libc::write(tasks.as_raw_fd(), c"0".as_ptr().cast(), 1);
+            }
             libc::setsid();
+            libc::umask(self.program.umask);
             libc::dup2(self.log, libc::STDOUT_FILENO);
             libc::dup2(self.log, libc::STDERR_FILENO);
             libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), ptr::null_mut());
+            if let Some(Err(error)) = self.program.identity.as_ref().map(Identity::assume) {
+                return Failure::Identity(error);
+            }
+            for folder in &self.program.folders {
+                if libc::mkdir(folder.as_ptr(), 0o777) != 0 && *libc::__errno_location() != libc::EEXIST {
+                    return Failure::Folder(io::Error::last_os_error());
+                }
+            }
             if libc::chdir(self.program.workdir.as_ptr()) != 0 {
                 return Failure::Workdir(io::Error::last_os_error());
             }

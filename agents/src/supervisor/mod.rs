@@ -20,6 +20,7 @@ use isotach_proto::agent::{ToAgent, from_agent, to_agent};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use self::cgroups::Cgroups;
+pub use self::cgroups::Support;
 use self::journal::Journal;
 use self::peers::{PeerId, Peers};
 use self::process::Signals;
@@ -38,6 +39,8 @@ const START_DELAY_MS: u64 = 10;
 const SWEEP_MS: u64 = 250;
 const FIRST_AGENT_PATIENCE_MS: u64 = 2_000;
 const LAUNCHES_BETWEEN_PRUNES: u32 = 10_000;
+/// How often running attempts' logs are held to their limit.
+const TRIM_MS: u64 = 2_000;
 const PRUNE_MS: u64 = 3_600_000;
 
 /// Supervises the attempts in `spool` until no agent is attached and nothing runs. Returns at once if the
@@ -67,6 +70,7 @@ struct Supervisor {
     /// When each chore is due, on the steady clock.
     flush_ms: Option<u64>,
     sweep_ms: Option<u64>,
+    trim_ms: Option<u64>,
     give_up_on_agent_ms: Option<u64>,
     prune_ms: u64,
     launches_since_prune: u32,
@@ -82,6 +86,8 @@ struct Supervisor {
 impl Supervisor {
     fn new(spool: Spool, cgroups: bool) -> Result<Self> {
         let signals = Signals::take_over()?;
+        // Others may pass through the spool folder, so all that is written there is private.
+        let umask = rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077)).bits();
         std::env::set_current_dir(spool.folder())?;
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         let mut random = Random(BufReader::new(File::open("/dev/urandom")?));
@@ -93,7 +99,7 @@ impl Supervisor {
         let mut supervisor = Self {
             ledger: Ledger::recover(Now { wall_ms: wall_ms(), steady_ms: steady_ms() }, book, random.name()),
             journal,
-            trees: Trees::new(Starters::new(Setting::new(spool.clone()))?, cgroups),
+            trees: Trees::new(Starters::new(Setting::new(spool.clone(), umask))?, cgroups),
             peers: Peers::listen(&spool.socket())
                 .with_context(|| format!("cannot listen at {}", spool.socket().display()))?,
             spool,
@@ -101,6 +107,7 @@ impl Supervisor {
             random,
             flush_ms: None,
             sweep_ms: None,
+            trim_ms: None,
             give_up_on_agent_ms: Some(steady_ms() + FIRST_AGENT_PATIENCE_MS),
             prune_ms: 0,
             launches_since_prune: 0,
@@ -154,6 +161,9 @@ impl Supervisor {
         if take_due(&mut self.sweep_ms) {
             self.trees.sweep();
         }
+        if take_due(&mut self.trim_ms) {
+            self.trees.ids().for_each(|id| _ = logs::trim(&self.spool.log(id), logs::LARGEST_LOG));
+        }
         take_due(&mut self.give_up_on_agent_ms);
         for (peer, ask) in self.peers.receive(peers) {
             self.answer(now, peer, ask);
@@ -168,7 +178,13 @@ impl Supervisor {
 
     /// Sleeps until something is due, and returns what is ready: the signals, the starters, then the peers.
     fn wait(&self) -> Result<Vec<bool>> {
-        let wakes = [self.ledger.next_wake_ms(), self.flush_ms, self.sweep_ms, self.give_up_on_agent_ms];
+        let wakes = [
+            self.ledger.next_wake_ms(),
+            self.flush_ms,
+            self.sweep_ms,
+            self.trim_ms,
+            self.give_up_on_agent_ms,
+        ];
         let sleep_ms =
             wakes.into_iter().flatten().min().map(|due_ms| due_ms.saturating_sub(self.now().steady_ms));
         let timeout = sleep_ms.map(Duration::from_millis).map(Timespec::try_from).transpose()?;
@@ -232,6 +248,7 @@ impl Supervisor {
             }
             self.carry_out(now, effects);
         }
+        self.trim_ms = (!self.ledger.is_idle()).then(|| self.trim_ms.unwrap_or(now.steady_ms + TRIM_MS));
         self.sweep_ms = self.trees.is_draining().then(|| self.sweep_ms.unwrap_or(now.steady_ms + SWEEP_MS));
         if self.draining && self.ledger.is_idle() {
             self.draining = false;

@@ -7,16 +7,25 @@ use std::path::Path;
 
 use isotach_proto::agent::MAX_MESSAGE_BYTES;
 use rustix::event::{PollFd, PollFlags};
+use rustix::process::Uid;
 
 use crate::wire::{Ask, Frames, Reply, Request, Tell};
 
 /// Further callers wait in the socket's backlog.
 const MOST_PEERS: usize = 256;
+/// Callers are taken a few at a time, so that the earlier ones are answered in between.
+const ACCEPTED_AT_ONCE: usize = 16;
+/// Of each other account. More are hung up on, so that none can keep the agent or the others out.
+const MOST_PEERS_EACH: usize = 64;
+/// Only the agent has more to say than a name and a number.
+const LONGEST_NOTE: usize = 64 << 10;
 
 pub type PeerId = u64;
 
 struct Peer {
     stream: UnixStream,
+    /// Its user, unless that is our own.
+    stranger: Option<Uid>,
     inbox: Frames,
     outbox: Frames,
 }
@@ -31,6 +40,9 @@ pub struct Peers {
 impl Peers {
     pub fn listen(socket: &Path) -> io::Result<Self> {
         let listener = isotach_proto::socket::bind(socket)?;
+        if rustix::process::geteuid().is_root() {
+            std::fs::set_permissions(socket, std::os::unix::fs::PermissionsExt::from_mode(0o666))?;
+        }
         listener.set_nonblocking(true)?;
         Ok(Self { listener, peers: BTreeMap::new(), last_id: 0, agent: None })
     }
@@ -41,9 +53,7 @@ impl Peers {
 
     /// Makes `id` the agent, if it runs as our own user, and drops its predecessor with any orders unread.
     pub fn promote(&mut self, id: PeerId) -> bool {
-        let credentials = self.peers.get(&id).map(|peer| rustix::net::sockopt::socket_peercred(&peer.stream));
-        let ours =
-            matches!(credentials, Some(Ok(credentials)) if credentials.uid == rustix::process::geteuid());
+        let ours = self.peers.get(&id).is_some_and(|peer| peer.stranger.is_none());
         if ours && let Some(former) = self.agent.replace(id).filter(|&former| former != id) {
             self.peers.remove(&former);
         }
@@ -73,13 +83,16 @@ impl Peers {
     }
 
     fn accept(&mut self) {
-        while self.peers.len() < MOST_PEERS
-            && let Ok((stream, _)) = self.listener.accept()
-            && stream.set_nonblocking(true).is_ok()
-        {
-            self.last_id += 1;
-            self.peers
-                .insert(self.last_id, Peer { stream, inbox: Frames::default(), outbox: Frames::default() });
+        for _ in 0..ACCEPTED_AT_ONCE {
+            let Ok((stream, _)) = self.listener.accept() else { return };
+            let Ok(credentials) = rustix::net::sockopt::socket_peercred(&stream) else { continue };
+            let stranger = Some(credentials.uid).filter(|&uid| uid != rustix::process::geteuid());
+            let others = || self.peers.values().filter(|peer| peer.stranger == stranger).count();
+            if (stranger.is_none() || others() < MOST_PEERS_EACH) && stream.set_nonblocking(true).is_ok() {
+                self.last_id += 1;
+                let (inbox, outbox) = Default::default();
+                self.peers.insert(self.last_id, Peer { stream, stranger, inbox, outbox });
+            }
         }
     }
 
@@ -99,8 +112,9 @@ impl Peers {
 
     /// Sends what is queued, and hangs up on a peer that has fallen too far behind.
     pub fn send(&mut self) {
-        self.peers.retain(|_, Peer { stream, outbox, .. }| {
-            outbox.drain(|bytes| stream.write(bytes)).is_ok() && outbox.bytes().len() <= MAX_MESSAGE_BYTES
+        self.peers.retain(|_, Peer { stream, outbox, stranger, .. }| {
+            let most = if stranger.is_some() { LONGEST_NOTE } else { MAX_MESSAGE_BYTES };
+            outbox.drain(|bytes| stream.write(bytes)).is_ok() && outbox.bytes().len() <= most
         });
         self.miss_agent();
     }
@@ -116,6 +130,7 @@ impl Peer {
         while let Some(Request { ask }) = self.inbox.pop()? {
             asks.extend(ask.map(|ask| (id, ask)));
         }
-        Ok(())
+        let is_too_long = self.stranger.is_some() && self.inbox.bytes().len() > LONGEST_NOTE;
+        if is_too_long { Err(io::ErrorKind::InvalidData.into()) } else { Ok(()) }
     }
 }

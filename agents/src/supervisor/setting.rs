@@ -1,16 +1,20 @@
 //! From a Launch to a running process: its environment, its folder and its log.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, OsStr, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{chown, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use isotach_proto::agent::{AttemptId, Launch};
 
+use super::cgroups::Cgroup;
 use super::exec::{self, Failure, Process, Program};
+use crate::accounts::{Account, Identity};
 use crate::ledger::Keys;
 use crate::script;
 use crate::spool::Spool;
@@ -22,17 +26,18 @@ const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// What all attempts on this node have in common.
 pub struct Setting {
     spool: Spool,
-    account: OsString,
+    account: Account,
+    /// The one that we were started with.
+    umask: u32,
     basic: BTreeMap<OsString, OsString>,
     bin: PathBuf,
 }
 
 impl Setting {
     /// Call before any thread starts, with the spool folder as the current one.
-    pub fn new(spool: Spool) -> Self {
-        let (account, home) = own_account().unwrap_or_else(|| (OsString::new(), "/".into()));
-        let mut basic = BTreeMap::from([("HOME".into(), home)]);
-        basic.extend(["USER", "LOGNAME"].map(|name| (name.into(), account.clone())));
+    pub fn new(spool: Spool, umask: u32) -> Self {
+        let account = Account::own();
+        let mut basic = BTreeMap::from(variables_of(&account));
         basic.extend(std::env::vars_os().filter(|(name, _)| {
             name.to_str().is_some_and(|name| BASIC_VARIABLES.contains(&name) || name.starts_with("LC_"))
         }));
@@ -40,35 +45,49 @@ impl Setting {
         let has_colon = spool.bin().as_os_str().as_bytes().contains(&b':');
         let bin =
             if has_colon { format!("/proc/{}/cwd/bin", std::process::id()).into() } else { spool.bin() };
-        Self { spool, account, basic, bin }
+        Self { spool, account, umask, basic, bin }
     }
 
     /// Blocks for as long as the file systems take. A failure is also written to the attempt's log.
-    pub fn start(&self, launch: &Launch, keys: &Keys, cgroup: Option<&Path>) -> Result<Process> {
+    pub fn start(&self, launch: &Launch, keys: &Keys, cgroup: Option<&Cgroup>) -> Result<Process> {
         let id = launch.id.unwrap_or_default();
         let log =
             self.open_log(id).with_context(|| format!("cannot create {}", self.spool.log(id).display()))?;
         let started =
-            self.program(id, launch, keys).and_then(|program| run(&program, &log, keys.mark, cgroup));
+            self.program(id, launch, keys, &log).and_then(|program| run(program, &log, keys.mark, cgroup));
         started.inspect_err(|error| _ = writeln!(&log, "isotach: {error:#}"))
     }
 
     fn open_log(&self, id: AttemptId) -> io::Result<File> {
         let open = || File::options().create(true).append(true).open(self.spool.log(id));
-        open().or_else(|_| fs::create_dir_all(self.spool.logs()).and_then(|()| open()))
+        open().or_else(|_| Spool::make_passage(&self.spool.logs()).and_then(|()| open()))
     }
 
-    fn program(&self, id: AttemptId, launch: &Launch, keys: &Keys) -> Result<Program> {
-        let (user, account) = (&launch.user, self.account.display());
-        ensure!(
-            user.is_empty() || **user == self.account,
-            "this agent runs work as {account}, not as {user}"
-        );
+    /// `None` for our own.
+    fn other_account(&self, user: &str) -> Result<Option<(Account, Identity)>> {
+        let Account { name, uid, .. } = &self.account;
+        if user.is_empty() || user == name {
+            return Ok(None);
+        }
+        ensure!(*uid == 0, "this agent runs work as {name}, not as {user}");
+        Account::named(user).map(Some)
+    }
+
+    fn program(&self, id: AttemptId, launch: &Launch, keys: &Keys, log: &File) -> Result<Program> {
+        let (account, identity) = self.other_account(&launch.user)?.unzip();
+        let owner = account.as_ref().map(|account| account.uid);
+        let mut basic = Cow::Borrowed(&self.basic);
+        if let Some(account) = &account {
+            basic.to_mut().extend(variables_of(account));
+            basic.to_mut().remove(OsStr::new("TMPDIR"));
+            // So that it can open /dev/stderr.
+            fchown(log, owner, None).context("cannot hand over the log")?;
+        }
         let name =
             launch.argv.first().filter(|name| !name.is_empty()).context("there is no program to run")?;
 
-        let basic = self.basic.iter().filter(|_| !launch.replace_env);
-        let mut env: BTreeMap<&OsStr, &OsStr> = basic.map(|(name, value)| (&**name, &**value)).collect();
+        let beneath = basic.iter().filter(|_| !launch.replace_env);
+        let mut env: BTreeMap<&OsStr, &OsStr> = beneath.map(|(name, value)| (&**name, &**value)).collect();
         env.extend(
             launch.env.iter().map(|variable| (OsStr::new(&variable.name), OsStr::new(&variable.value))),
         );
@@ -89,7 +108,7 @@ impl Setting {
             false => std::env::split_paths(&path).map(|folder| folder.join(name)).collect(),
         };
         let workdir = match launch.workdir.as_str() {
-            "" => self.basic[OsStr::new("HOME")].as_os_str(),
+            "" => basic[OsStr::new("HOME")].as_os_str(),
             workdir => workdir.as_ref(),
         };
         let variable = |(name, value): (&OsStr, &OsStr)| {
@@ -99,7 +118,9 @@ impl Setting {
         let mut argv: Vec<_> = launch.argv.iter().map(terminated).collect::<Result<_>>()?;
         if let Some(script) = &launch.script {
             let file = self.spool.script(launch.id.unwrap_or_default());
-            fs::write(&file, &script.text).with_context(|| format!("cannot write {}", file.display()))?;
+            fs::write(&file, &script.text)
+                .and_then(|()| chown(&file, owner, None))
+                .with_context(|| format!("cannot write {}", file.display()))?;
             argv.push(terminated(file)?);
             argv.extend(script.arguments.iter().map(terminated).collect::<Result<Vec<_>>>()?);
         }
@@ -108,20 +129,26 @@ impl Setting {
             paths: paths.iter().map(terminated).collect::<Result<_>>()?,
             env: env.into_iter().map(variable).collect::<Result<_>>()?,
             workdir: terminated(workdir)?,
+            folders: Vec::new(),
+            identity,
+            umask: self.umask,
         })
     }
 }
 
-fn run(program: &Program, log: &File, mark: u64, cgroup: Option<&Path>) -> Result<Process> {
+fn run(mut program: Program, log: &File, mark: u64, cgroup: Option<&Cgroup>) -> Result<Process> {
     let workdir = Path::new(OsStr::from_bytes(program.workdir.as_bytes()));
-    let mut started = exec::start(program, log, mark, cgroup);
+    let mut started = exec::start(&program, log, mark, cgroup);
     // The folder is nearly always there, so it is made only once the child has missed it.
     if let Err(Failure::Workdir(_)) = started {
-        fs::create_dir_all(workdir)
-            .with_context(|| format!("cannot create the folder {}", workdir.display()))?;
-        started = exec::start(program, log, mark, cgroup);
+        program.folders = workdir.ancestors().map(terminated).collect::<Result<_>>()?;
+        program.folders.retain(|folder| !folder.is_empty());
+        program.folders.reverse();
+        started = exec::start(&program, log, mark, cgroup);
     }
     started.map_err(|failure| match failure {
+        Failure::Identity(error) => anyhow!("cannot change user: {error}"),
+        Failure::Folder(error) => anyhow!("cannot create the folder {}: {error}", workdir.display()),
         Failure::Clone(error) => anyhow!("cannot start a process: {error}"),
         Failure::Workdir(error) => anyhow!("cannot enter the folder {}: {error}", workdir.display()),
         Failure::Exec(error) => anyhow!("cannot run `{}`: {error}", program.argv[0].to_string_lossy()),
@@ -132,12 +159,8 @@ fn terminated(text: impl AsRef<OsStr>) -> Result<CString> {
     CString::new(text.as_ref().as_bytes()).map_err(|_| anyhow!("the command or its folder holds a NUL byte"))
 }
 
-/// The name and home folder of the user that we run as. Containers often have no entry for it.
-fn own_account() -> Option<(OsString, OsString)> {
-    // SAFETY: no other thread can overwrite the static entry, whose strings are copied at once.
-    unsafe {
-        let entry = libc::getpwuid(libc::geteuid()).as_ref()?;
-        let copy = |text| OsStr::from_bytes(CStr::from_ptr(text).to_bytes()).to_owned();
-        Some((copy(entry.pw_name), copy(entry.pw_dir)))
-    }
+fn variables_of(account: &Account) -> [(OsString, OsString); 4] {
+    let name = || account.name.clone().into();
+    [("HOME", account.home.clone()), ("SHELL", account.shell.clone()), ("USER", name()), ("LOGNAME", name())]
+        .map(|(name, value)| (name.into(), value))
 }

@@ -7,13 +7,13 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use isotach_proto::agent::{AttemptId, Launch};
 use rustix::event::{EventfdFlags, eventfd};
 
+use super::cgroups::Cgroup;
 use super::exec::Process;
 use super::setting::Setting;
 use crate::ledger::Keys;
@@ -23,7 +23,7 @@ const MOST_THREADS: usize = 16;
 pub struct Start {
     pub launch: Box<Launch>,
     pub keys: Keys,
-    pub cgroup: Option<PathBuf>,
+    pub cgroup: Option<Cgroup>,
 }
 
 pub struct Birth {
@@ -95,7 +95,7 @@ impl Starters {
         std::thread::Builder::new().spawn(move || {
             for Start { launch, keys, cgroup } in starts {
                 let at_ms = super::wall_ms();
-                let process = setting.start(&launch, &keys, cgroup.as_deref());
+                let process = setting.start(&launch, &keys, cgroup.as_ref());
                 announce.send(Birth { id: launch.id.unwrap_or_default(), at_ms, process, thread }).ok();
                 rustix::io::write(&bell, &1u64.to_ne_bytes()).ok();
             }

@@ -3,12 +3,11 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
 use std::os::fd::BorrowedFd;
-use std::path::PathBuf;
 
 use isotach_proto::agent::{AttemptId, Launch};
 use rustix::process::{Pid, WaitOptions, getpgid, waitpid};
 
-use super::cgroups::{self, Cgroups};
+use super::cgroups::{self, Cgroup, Cgroups, Limits};
 use super::marks::Census;
 use super::starters::{Birth, Start, Starters};
 use crate::ledger::{Fact, Keys};
@@ -27,7 +26,7 @@ struct Tree {
     /// The script's own process, whose id is also that of its session and its process group.
     leader: Option<Pid>,
     mark: u64,
-    cgroup: Option<PathBuf>,
+    cgroup: Option<Cgroup>,
     interrupted: bool,
     killed: bool,
 }
@@ -54,12 +53,17 @@ impl Trees {
         std::mem::take(&mut self.facts)
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = AttemptId> {
+        self.trees.keys().copied()
+    }
+
     pub fn is_draining(&self) -> bool {
         self.trees.values().any(|tree| tree.stage == Stage::Draining)
     }
 
     pub fn spawn(&mut self, launch: Box<Launch>, keys: Keys) {
-        let cgroup = self.cgroups.as_mut().and_then(Cgroups::take);
+        let limits = Limits { cores: launch.most_cores, memory_mib: launch.most_memory_mib };
+        let cgroup = self.cgroups.as_mut().and_then(|cgroups| cgroups.take(limits));
         let tree = Tree { cgroup: cgroup.clone(), ..Tree::new(Stage::Starting(None), keys.mark) };
         self.trees.insert(launch.id.unwrap_or_default(), tree);
         self.starters.submit(Start { launch, keys, cgroup });
@@ -132,6 +136,9 @@ impl Trees {
         tree.stage = Stage::Draining;
         // Whatever outlives a leader descends from an orphan, and usually there is none to look into.
         let cleared = exited_child(None, libc::__WNOTHREAD) == Child::None || tree.is_empty();
+        if exit_code != Some(0) && tree.cgroup.as_ref().is_some_and(Cgroup::ran_out_of_memory) {
+            self.facts.push((id, Fact::OutOfMemory));
+        }
         self.facts.push((id, Fact::Exited { exit_code, signal, interrupted: tree.interrupted, cleared }));
         if cleared {
             self.remove(id);
@@ -162,7 +169,7 @@ impl Trees {
         }
     }
 
-    fn give_back(&mut self, cgroup: Option<PathBuf>, killed: bool) {
+    fn give_back(&mut self, cgroup: Option<Cgroup>, killed: bool) {
         if let (Some(cgroups), Some(cgroup)) = (&mut self.cgroups, cgroup) {
             cgroups.give_back(cgroup, killed);
         }
@@ -176,7 +183,7 @@ impl Tree {
 
     fn members(&self, census: &LazyCell<Census>) -> Vec<Pid> {
         match &self.cgroup {
-            Some(cgroup) => cgroups::members(cgroup),
+            Some(cgroup) => cgroups::members(&cgroup.path),
             None => census.members(self.mark, self.leader),
         }
     }
@@ -189,7 +196,7 @@ impl Tree {
     /// The leader's group is signalled as one, which also reaches a child forked since `members` was listed.
     fn signal(&self, members: &[Pid], signal: i32) {
         if let Some(cgroup) = self.cgroup.as_ref().filter(|_| signal == libc::SIGKILL) {
-            cgroups::kill(cgroup);
+            cgroups::kill(&cgroup.path);
         }
         let (grouped, strays): (Vec<Pid>, Vec<Pid>) =
             members.iter().partition(|&&pid| self.leader.is_some() && getpgid(Some(pid)).ok() == self.leader);

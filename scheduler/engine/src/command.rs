@@ -68,6 +68,8 @@ pub enum Refusal {
     #[error("the job asks for {request}, which no part of the pool can give: it has {nodes} node(s), \
              the largest with {} cores, {} MiB and {} GPUs", largest.cores, largest.memory_mib, largest.gpus)]
     NeverFits { request: Request, nodes: u32, largest: Amount },
+    #[error("{}", crate::JobWaiting::ForAccount(.0.clone()))]
+    ShutOut(Arc<str>),
     #[error("a time limit of {asked} is more than the {most} that this site allows")]
     TooLong { asked: Span, most: Span },
     #[error("node `{0}` is connected: stop its agent, or drain it, instead of fencing it")]

@@ -15,6 +15,11 @@ pub enum Event {
         node: NodeSpec,
         holds: Vec<Held>,
     },
+    /// Follows its joining: the only account whose work it can run, or `None` for anyone's.
+    NodeConfined {
+        node: NodeId,
+        account: Option<Arc<str>>,
+    },
     /// The agent's stream has closed or its heartbeats have stopped. Its work may well be running.
     NodeSilent {
         node: NodeId,
@@ -93,6 +98,8 @@ pub enum Outcome {
     Exited(i32),
     Signalled(i32),
     TimeLimit,
+    /// It went over the memory that it asked for.
+    OutOfMemory,
     /// It ended after it was told to stop. Whatever its exit code, its work is not known to be done.
     Stopped,
     CouldNotStart(String),
@@ -122,6 +129,7 @@ impl std::fmt::Display for Outcome {
             Outcome::Exited(code) => write!(f, "exited with status {code}"),
             Outcome::Signalled(signal) => write!(f, "was killed by signal {signal}"),
             Outcome::TimeLimit => write!(f, "reached its time limit"),
+            Outcome::OutOfMemory => write!(f, "ran out of memory"),
             Outcome::Stopped => write!(f, "was stopped"),
             Outcome::CouldNotStart(reason) => write!(f, "could not start: {reason}"),
             Outcome::Lost => write!(f, "was lost with its node"),

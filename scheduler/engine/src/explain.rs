@@ -6,6 +6,7 @@ use std::sync::Arc;
 use isotach_workflow::{Fact, Gate, GateIx, Request, Span, Time};
 
 use crate::cycle::{Link, Truth};
+use crate::engine::accounts::too_few_take;
 use crate::{Cycle, InputState, Phase, Snapshot, TaskKey, TaskRef, TaskState};
 
 const UNMET_LISTED: usize = 8;
@@ -34,6 +35,8 @@ pub enum Waiting {
     NeverFits {
         request: Request,
     },
+    /// Too few nodes can run work as this account.
+    ForAccount(Arc<str>),
     ForCapacity {
         expected_start: Option<Time>,
     },
@@ -54,6 +57,7 @@ pub struct Unmet {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JobWaiting {
     NoNodes,
+    ForAccount(Arc<str>),
     ForCapacity,
     ForReservation { from: Time },
     ForBooking { name: Arc<str> },
@@ -148,11 +152,17 @@ impl Snapshot {
             self.full_limits.iter().any(|(workflow, own)| *workflow == key.cycle.workflow && own == name)
         };
         let sizes = self.pool_id(template.pool.as_deref()).map(|pool| &self.sizes[pool.index()]);
+        let is_shut_out = |account: &&Arc<str>| {
+            let pool = self.pool_id(template.pool.as_deref());
+            pool.is_some_and(|pool| too_few_take(&self.nodes, pool, account, template.request.nodes))
+        };
         let has_nodes = !self.nodes.is_empty();
         if self.recovering {
             Waiting::Recovering
         } else if has_nodes && sizes.is_none_or(|sizes| sizes.load_of(template.request).is_none()) {
             Waiting::NeverFits { request: template.request }
+        } else if let Some(account) = cycle.workflow.runs_as.get().filter(is_shut_out) {
+            Waiting::ForAccount(account.clone())
         } else if let Some(limit) =
             template.limits.iter().map(|&limit| &cycle.graph[limit]).find(|limit| is_full(&limit.name))
         {
@@ -263,6 +273,7 @@ impl fmt::Display for Waiting {
                 write!(f, "waits for nodes, of which too few are up")
             }
             Waiting::ToProtect { task } => write!(f, "would make {task} late"),
+            Waiting::ForAccount(account) => JobWaiting::ForAccount(account.clone()).fmt(f),
             Waiting::Recovering => JobWaiting::Recovering.fmt(f),
         }
     }
@@ -272,6 +283,10 @@ impl fmt::Display for JobWaiting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             JobWaiting::NoNodes => write!(f, "too few nodes are up"),
+            JobWaiting::ForAccount(account) => write!(
+                f,
+                "too few nodes can run work as {account}: an agent that is not root takes only its own user's"
+            ),
             JobWaiting::ForCapacity => write!(f, "waits for nodes"),
             JobWaiting::ForReservation { from } => {
                 write!(f, "the free nodes are reserved from {}", to_second(*from))

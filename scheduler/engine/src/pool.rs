@@ -18,6 +18,8 @@ pub struct Node {
     pub presence: Presence,
     /// Why it takes no new work.
     pub drained: Option<String>,
+    /// The only account whose work it can run.
+    pub only_for: Option<std::sync::Arc<str>>,
     /// Attempts below this id were given up when it was last fenced, and are never adopted.
     pub(crate) written_off: Option<AttemptId>,
     /// The longest lease that its work may be running under.

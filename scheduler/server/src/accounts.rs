@@ -24,7 +24,7 @@ pub fn own_name() -> &'static Arc<str> {
     &NAME
 }
 
-fn look_up(uid: u32) -> Option<String> {
+pub fn look_up(uid: u32) -> Option<String> {
     let mut entry = MaybeUninit::<libc::passwd>::uninit();
     let mut strings = vec![0; 16 << 10];
     let mut found = std::ptr::null_mut();

@@ -24,6 +24,8 @@ pub struct Config {
     pub fence_command: Option<String>,
     /// What went wrong before the start, to be shown in every status.
     pub alarms: Vec<String>,
+    /// Without it, only this host can reach the scheduler.
+    pub cluster: Option<Cluster>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -32,6 +34,15 @@ pub enum Mode {
     Serve,
     /// Nothing starts by itself, and of the state's unfinished work only this cycle carries on.
     OneCycle { workflow: Arc<str>, time: Time },
+}
+
+/// How agents and clients on other hosts connect.
+#[derive(Clone)]
+pub struct Cluster {
+    /// `HOST:PORT`
+    pub listen: String,
+    /// Nodes renew theirs after a third of this.
+    pub certificate_lifetime: Span,
 }
 
 /// For a job that does not say.
@@ -59,6 +70,7 @@ impl Config {
             heartbeat: Duration::from_secs(5),
             fence_command: None,
             alarms: Vec::new(),
+            cluster: None,
         }
     }
 }

@@ -11,11 +11,7 @@ const READ_PATIENCE: Duration = Duration::from_secs(30);
 /// It trusts the system's certificates, or those that `SSL_CERT_FILE` names.
 pub fn client_for(url: &Url) -> ClientBuilder {
     // This fails only if a provider is installed already.
-    #[allow(
-        deprecated,
-        reason = "it lacks post-quantum key exchange, but the alternative is far slower to build"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = isotach_proto::tls::provider().install_default();
     let client = Client::builder()
         .user_agent(concat!("isotach/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_PATIENCE)

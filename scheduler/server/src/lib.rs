@@ -12,6 +12,7 @@
 mod access;
 mod accounts;
 mod api;
+mod authors;
 mod catalog;
 mod clock;
 mod config;
@@ -29,7 +30,7 @@ pub use access::{Caller, Role, Via};
 pub use api::{Api, Error};
 pub use catalog::file_errors;
 pub use clock::wall_time;
-pub use config::{Config, JobDefaults, Mode};
+pub use config::{Cluster, Config, JobDefaults, Mode};
 pub use grpc::client_service;
 pub use journal::Follower;
 pub use server::Server;

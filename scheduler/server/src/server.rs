@@ -8,7 +8,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::api::{Api, Shared};
-use crate::config::Config;
+use crate::authors;
+use crate::config::{Config, Mode};
 use crate::driver::{Driver, Inbox, Message};
 use crate::grpc;
 
@@ -24,14 +25,16 @@ pub struct Server {
 impl Server {
     /// Blocks while it restores the state, and then serves on the current tokio runtime.
     /// Dispatch is fastest if that has one worker thread.
-    pub fn start(config: Config) -> Result<Server> {
+    pub fn start(mut config: Config) -> Result<Server> {
+        settle_accounts(&mut config);
         let (inbox, messages) = mpsc::unbounded_channel();
         let (socket, heartbeat) = (isotach_proto::socket_of_state(&config.state), config.heartbeat);
+        let cluster = config.cluster.clone();
         let shared = Arc::new(Shared::new(&config));
         let driver = Driver::open(config, inbox.clone(), shared.clone())?;
         let api = Api::of_running(shared, inbox.clone());
         let mut tasks = JoinSet::new();
-        tasks.spawn(grpc::serve(&socket, api.clone(), inbox.clone(), heartbeat)?);
+        tasks.spawn(grpc::serve(&socket, cluster, api.clone(), inbox.clone(), heartbeat)?);
         tasks.spawn(driver.run(messages));
         Ok(Server { api, inbox, socket, tasks })
     }
@@ -60,4 +63,12 @@ impl Server {
             .context("the scheduler has stopped")?
             .context("the scheduler has crashed")?
     }
+}
+
+/// Leaves out, with an alarm, each workflow that may not have the account that it asks for.
+fn settle_accounts(Config { workflows, alarms, mode, .. }: &mut Config) {
+    if *mode != Mode::Serve {
+        workflows.iter().for_each(|workflow| authors::run_by_hand(workflow));
+    }
+    workflows.retain(|workflow| authors::account_of(workflow).map_err(|why| alarms.push(why)).is_ok());
 }

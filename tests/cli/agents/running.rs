@@ -54,7 +54,7 @@ async fn what_cannot_start_says_why() {
             Launch { workdir: "/dev/null/run".into(), ..rig.launch(2, "") },
             "cannot create the folder /dev/null/run",
         ),
-        (Launch { user: "someone-else".into(), ..rig.launch(3, "") }, "not as someone-else"),
+        (Launch { user: "someone-else".into(), ..rig.launch(3, "") }, "someone-else"),
         (Launch { argv: Vec::new(), ..rig.launch(4, "") }, "no program"),
         (rig.launch(5, "echo \0"), "NUL byte"),
     ];

@@ -7,7 +7,7 @@ use super::values::{name, positive_span};
 use crate::problem::Problem;
 use crate::schedule::Rule;
 use crate::yaml::Node;
-use crate::{Missed, Problems, Schedule, Span, Time};
+use crate::{Missed, Problems, Schedule, Span, Time, is_account_name, is_secret_name};
 
 const CYCLES: Keys = Keys { what: "`cycles`", known: &[&["cron", "every", "start", "end"]] };
 const MISSED: [(&str, Missed); 3] =
@@ -20,6 +20,8 @@ pub(super) struct Header {
     pub expiry: Option<Span>,
     pub missed: Missed,
     pub max_active: Option<u32>,
+    pub account: Option<Arc<str>>,
+    pub secrets: Vec<String>,
 }
 
 impl Header {
@@ -41,8 +43,25 @@ impl Header {
             expiry: root.get("expiry").and_then(|node| problems.take(positive_span(node))),
             missed: root.get("missed").and_then(|node| problems.take(node.word(&MISSED))).unwrap_or_default(),
             max_active: root.get("max_active").and_then(|node| problems.take(node.number(1, 1_000_000))),
+            account: root.get("account").and_then(|node| problems.take(account(node))),
+            secrets: root.get("secrets").map_or_else(Vec::new, |node| secrets(node, problems)),
         }
     }
+}
+
+fn account(node: Node) -> Result<Arc<str>, Problem> {
+    match node.text()? {
+        name if is_account_name(name) => Ok(name.into()),
+        _ => Err(node.error("this is not the name of a Unix account")),
+    }
+}
+
+fn secrets(node: Node, problems: &mut Problems) -> Vec<String> {
+    let secret = |node: Node| match node.text()? {
+        name if is_secret_name(name) => Ok(name.to_owned()),
+        _ => Err(node.error("a secret is named as a variable is").hint("write `secrets: [API_KEY]`")),
+    };
+    node.items().filter_map(|node| problems.take(secret(node))).collect()
 }
 
 fn cycles(node: Node, problems: &mut Problems) -> Option<Schedule> {

@@ -11,7 +11,8 @@ pub(super) struct Keys {
     pub known: &'static [&'static [&'static str]],
 }
 
-const HEADER: &[&str] = &["name", "cycles", "priority", "expiry", "missed", "max_active"];
+const HEADER: &[&str] =
+    &["name", "cycles", "priority", "expiry", "missed", "max_active", "account", "secrets"];
 const MEMBERS: &[&str] = &["tasks", "include"];
 const DECLARATIONS: &[&str] = &["inputs", "limits"];
 const DEFAULTS: &[&str] =

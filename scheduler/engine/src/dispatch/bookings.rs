@@ -51,7 +51,9 @@ impl Pass<'_> {
             return false;
         }
         let elsewhere = self.state().occupancy.sizes().usable().without(&engine.booked[index].1);
-        let Some(nodes) = self.find(job.request, &elsewhere) else { return false };
+        let Some(nodes) = self.find(job.request, &engine.bar(self.user_of(job), elsewhere)) else {
+            return false;
+        };
         self.start_job(job, nodes, Standing::Booked, Admission::InTurn);
         true
     }

@@ -86,7 +86,7 @@ impl Pass<'_> {
         let load = self.least_load(job).filter(|&load| both.actual.admits(load, job.length))?;
         let Some(reserved) = both.reserved.as_mut().filter(|_| !borrows) else {
             let length = if borrows { Span::ZERO } else { job.length };
-            let nodes = self.find(job.request, &self.engine.booked_within(self.pool, length))?;
+            let nodes = self.find(job.request, &self.closed_to(job, length))?;
             both.actual.take(self.now, job.length, load);
             return Some(nodes);
         };

@@ -69,9 +69,19 @@ impl Pass<'_> {
         Some(if job.request.whole { load } else { Load { nodes: 0, ..load } })
     }
 
+    /// The nodes that are booked within `length`, or cannot run the job as its user.
+    pub(super) fn closed_to(&self, job: &Queued, length: Span) -> NodeSet {
+        self.engine.bar(self.user_of(job), self.engine.booked_within(self.pool, length))
+    }
+
+    /// Not looked up where it cannot matter.
+    pub(super) fn user_of(&self, job: &Queued) -> Option<&std::sync::Arc<str>> {
+        (!self.engine.confined.is_empty()).then(|| &self.engine.jobs[&job.id].spec.user)
+    }
+
     /// The nodes that a job must keep off if it is to stay for its whole length.
     pub(super) fn off_limits(&self, job: &Queued) -> NodeSet {
-        let mut avoid = self.engine.booked_within(self.pool, job.length);
+        let mut avoid = self.closed_to(job, job.length);
         let sizes = self.state().occupancy.sizes();
         for (each, needed) in &self.engine.plan.pools[self.pool.index()].special {
             let count = needed.peak(self.now, self.now + job.length).node_count();
@@ -128,6 +138,9 @@ impl Pass<'_> {
 
     /// A job that fits between no reservations keeps its place, but holds no one up.
     pub(super) fn could_ever_start(&self, job: &Queued, borrows: bool) -> bool {
+        if self.user_of(job).is_some_and(|user| self.engine.shuts_out(self.pool, user, job.request.nodes)) {
+            return false;
+        }
         let capacity = self.state().occupancy.sizes().usable_load();
         self.least_load(job).is_some_and(|load| {
             let ceiling = load.ceiling(capacity);
@@ -173,6 +186,9 @@ impl Engine {
         let Some(load) = sizes.load_of(spec.request).filter(|load| load.within(sizes.usable_load())) else {
             return Some(JobWaiting::NoNodes);
         };
+        if self.shuts_out(PoolId(index as u16), &spec.user, spec.request.nodes) {
+            return Some(JobWaiting::ForAccount(spec.user.clone()));
+        }
         let planned = self.plan.pools.get(index);
         let Some(planned) =
             planned.filter(|_| pool.occupancy.find(spec.request, &NodeSet::default(), None).is_some())

@@ -47,7 +47,7 @@ impl Pass<'_> {
         {
             return;
         }
-        let avoid = self.engine.booked_within(self.pool, trial);
+        let avoid = self.closed_to(job, trial);
         match self.find(job.request, &avoid) {
             Some(nodes) => {
                 let whole_length = self.reserved().peak(self.now, self.now + job.length) == Load::ZERO;
@@ -74,9 +74,7 @@ impl Pass<'_> {
         if lasts < job.length && !self.is_worth_lending(job, lasts - job.grace, round) {
             return;
         }
-        if let Some(nodes) =
-            self.find(job.request, &self.engine.booked_within(self.pool, lasts.min(job.length)))
-        {
+        if let Some(nodes) = self.find(job.request, &self.closed_to(job, lasts.min(job.length))) {
             spare.take(self.now, job.length, load);
             let admission = self.admission(lasts >= job.length, round.jobs[0].1.id == job.id);
             self.start_job(job, nodes, Standing::OnLoan, admission);

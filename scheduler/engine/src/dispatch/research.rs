@@ -4,16 +4,16 @@ use isotach_workflow::{Request, Span};
 
 use super::Pass;
 use super::headroom::Headroom;
-use crate::NodeSet;
 use crate::pool::Standing;
+use crate::{NodeSet, TaskKey};
 
 impl Pass<'_> {
     /// Free nodes that no reservation wants for `length`.
-    pub(super) fn find_unreserved(&self, request: Request, length: Span) -> Option<NodeSet> {
+    pub(super) fn find_unreserved(&self, task: TaskKey, request: Request, length: Span) -> Option<NodeSet> {
         if !self.engine.planning.covers_all(&self.engine.plan) {
             return None;
         }
-        let nodes = self.find(request, &self.engine.booked_within(self.pool, length))?;
+        let nodes = self.find(request, &self.closed_to_task(task, length))?;
         let spare = Headroom::new(self.engine, self.pool, self.now, self.reserved(), |tenant| {
             matches!(tenant.standing, Standing::Secure | Standing::OnLoan)
         });

@@ -84,9 +84,9 @@ impl Pass<'_> {
             return Step::Held;
         }
         let is_research = cycle.research;
-        let avoid = self.engine.booked_within(self.pool, runtime.late);
+        let avoid = self.closed_to_task(key, runtime.late);
         let free = if is_research {
-            self.find_unreserved(request, runtime.usual)
+            self.find_unreserved(key, request, runtime.usual)
         } else {
             self.find_afresh(key, request, &avoid).or_else(|| self.find(request, &avoid))
         };
@@ -137,7 +137,7 @@ impl Pass<'_> {
             else {
                 continue;
             };
-            let avoid = self.engine.booked_within(self.pool, at - self.now + length);
+            let avoid = self.closed_to_task(upcoming.task, at - self.now + length);
             let claim = Claim {
                 request,
                 avoid: &avoid,
@@ -167,7 +167,13 @@ impl Pass<'_> {
         let request = self.engine.cycles[&key.cycle].graph.template(key.task).request;
         let sizes = self.state().occupancy.sizes();
         let suitable = sizes.nodes_suiting(request.each).intersection(sizes.usable());
-        suitable.without(&self.engine.booked_within(self.pool, Span::ZERO)).len() >= request.nodes
+        suitable.without(&self.closed_to_task(key, Span::ZERO)).len() >= request.nodes
+    }
+
+    /// The nodes that are booked within `length`, or cannot run the task as its workflow's account.
+    pub(super) fn closed_to_task(&self, key: TaskKey, length: Span) -> crate::NodeSet {
+        let account = self.engine.cycles[&key.cycle].workflow.runs_as.get();
+        self.engine.bar(account, self.engine.booked_within(self.pool, length))
     }
 
     fn slack(&self, key: TaskKey, at: Time) -> Span {

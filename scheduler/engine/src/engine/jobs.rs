@@ -71,6 +71,9 @@ impl Engine {
                 largest: sizes.largest(),
             });
         }
+        if self.shuts_out(pool, &spec.user, spec.request.nodes) {
+            return Err(Refusal::ShutOut(spec.user.clone()));
+        }
         let Some(name) = &spec.booking else { return Ok(()) };
         let booking = self
             .bookings

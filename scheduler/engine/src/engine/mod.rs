@@ -1,5 +1,6 @@
 //! The engine's state, and its three doors: events, commands and `decide`.
 
+pub(crate) mod accounts;
 mod attempts;
 mod bookings;
 mod calendar;
@@ -89,6 +90,8 @@ pub struct Engine {
     fallbacks: Fallbacks,
 
     nodes: Arc<Vec<Node>>,
+    /// The nodes that run only one account's work, by that account.
+    pub(crate) confined: BTreeMap<Arc<str>, crate::NodeSet>,
     node_ids: FxHashMap<Arc<str>, NodeId>,
     connected: usize,
     silences: BTreeMap<NodeId, Silence>,
@@ -167,6 +170,7 @@ impl Engine {
             quorums_due: Time::NEVER,
             fallbacks: Fallbacks::default(),
             nodes: Arc::default(),
+            confined: BTreeMap::new(),
             node_ids: FxHashMap::default(),
             connected: 0,
             silences: BTreeMap::new(),
@@ -195,6 +199,7 @@ impl Engine {
         self.now = now;
         match event {
             Event::NodeJoined { node, holds } => self.node_joined(node, holds),
+            Event::NodeConfined { node, account } => self.confine(node, account),
             Event::NodeSilent { node } => self.node_silent(node),
             Event::FenceEnded { node, silence, result } => self.fence_ended(node, silence, result),
             Event::ClockJumped { by } => self.clock_jumped(by),

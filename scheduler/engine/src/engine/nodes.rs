@@ -99,6 +99,7 @@ impl Engine {
                     pool,
                     presence: Presence::Fenced,
                     drained: None,
+                    only_for: None,
                     written_off: None,
                     lease: None,
                 });

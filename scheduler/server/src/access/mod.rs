@@ -3,6 +3,7 @@
 //! Every way in first turns a credential into a [`Caller`], and then goes through `Api::call`, which
 //! consults the table in [`rules`], counts the call against the caller's rate, and audits changes.
 
+mod authority;
 mod rate;
 mod registry;
 pub mod rules;
@@ -14,11 +15,13 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use isotach_workflow::Time;
 use serde::{Deserialize, Serialize};
 
+pub use authority::{Authority, Badge, Member};
 pub use rate::Rates;
 pub use registry::{Change, EVERYONE_ELSE, Kind, Registry};
-pub use token::Token;
+pub use token::{Invitee, Token};
 
 /// Each may do all that the one before it may.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -54,8 +57,14 @@ pub enum Via {
     Token {
         id: Arc<str>,
     },
-    /// A node's certificate.
-    Certificate,
+    /// The caller is a node, which joined at this time.
+    Certificate {
+        joined: Time,
+    },
+    /// The caller is about to become a node.
+    Invitation {
+        hash: String,
+    },
 }
 
 /// A change that someone asked for, as the audit log tells it.
@@ -103,7 +112,8 @@ impl fmt::Display for Via {
             Via::Itself => f.write_str("the scheduler"),
             Via::Socket { uid } => write!(f, "uid {uid}"),
             Via::Token { id } => write!(f, "token {id}"),
-            Via::Certificate => f.write_str("certificate"),
+            Via::Certificate { .. } => f.write_str("certificate"),
+            Via::Invitation { .. } => f.write_str("invitation"),
         }
     }
 }

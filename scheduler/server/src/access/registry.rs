@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Caller, Role, Token, Via};
+use super::{Authority, Caller, Invitee, Member, Role, Token, Via};
 use crate::accounts;
 
 /// Stands for the users who have no role of their own.
@@ -19,6 +19,10 @@ pub const EVERYONE_ELSE: &str = "*";
 pub enum Kind {
     Role,
     Token,
+    Invitation,
+    Member,
+    Authority,
+    Secret,
 }
 
 /// Sets a record or, without one, removes it.
@@ -34,13 +38,20 @@ pub struct Registry {
     pub roles: BTreeMap<String, Role>,
     /// By hash.
     pub tokens: BTreeMap<String, Token>,
+    /// By hash.
+    pub invitations: BTreeMap<String, Invitee>,
+    pub members: BTreeMap<String, Member>,
+    authorities: BTreeMap<String, Authority>,
+    /// By [`Registry::secret_key`].
+    pub secrets: BTreeMap<String, String>,
 }
 
 impl Kind {
-    pub const ALL: [Kind; 2] = [Kind::Role, Kind::Token];
+    pub const ALL: [Kind; 6] =
+        [Kind::Role, Kind::Token, Kind::Invitation, Kind::Member, Kind::Authority, Kind::Secret];
 
     pub fn name(self) -> &'static str {
-        ["role", "token"][self as usize]
+        ["role", "token", "invitation", "member", "authority", "secret"][self as usize]
     }
 
     pub fn set(self, name: impl Into<String>, record: impl Serialize) -> Change {
@@ -65,6 +76,10 @@ impl Registry {
         match change.kind {
             Kind::Role => put(&mut self.roles, change),
             Kind::Token => put(&mut self.tokens, change),
+            Kind::Invitation => put(&mut self.invitations, change),
+            Kind::Member => put(&mut self.members, change),
+            Kind::Authority => put(&mut self.authorities, change),
+            Kind::Secret => put(&mut self.secrets, change),
         }
     }
 
@@ -94,10 +109,30 @@ impl Registry {
         Caller { name, role, via: Via::Socket { uid } }
     }
 
+    pub fn invitee(&self, hash: &str, now: Time) -> Option<Caller> {
+        let name = self.invitations.get(hash).filter(|it| now < it.expires)?.node.clone();
+        Some(Caller { name, role: Role::None, via: Via::Invitation { hash: hash.into() } })
+    }
+
+    pub fn node(&self, name: &Arc<str>, joined: Time) -> Option<Caller> {
+        let stands = self.members.get(&**name).is_none_or(|member| joined >= member.void_before);
+        stands.then(|| Caller { name: name.clone(), role: Role::None, via: Via::Certificate { joined } })
+    }
+
+    pub fn authority(&self) -> Option<&Authority> {
+        self.authorities.values().next()
+    }
+
+    pub fn secret_key(account: &str, name: &str) -> String {
+        format!("{account}/{name}")
+    }
+
     /// `caller` as things stand, or `None` if their credential is no longer good.
     pub fn look_again(&self, caller: &Caller, now: Time) -> Option<Caller> {
         match &caller.via {
-            Via::Itself | Via::Certificate => Some(caller.clone()),
+            Via::Itself => Some(caller.clone()),
+            Via::Certificate { joined } => self.node(&caller.name, *joined),
+            Via::Invitation { hash } => self.invitee(hash, now),
             Via::Socket { uid } => Some(self.local_user(caller.name.clone(), *uid)),
             Via::Token { id } => self.bearer(self.token(id)?.1, now),
         }

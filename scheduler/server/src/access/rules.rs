@@ -9,8 +9,14 @@ pub struct Rule {
     pub least: Role,
     /// It is audited, whether or not it succeeds.
     pub changes: bool,
-    /// A node's certificate will do in place of the role.
-    pub for_nodes: bool,
+    /// The credential that will do in place of the role.
+    pub or: Option<Pass>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pass {
+    Certificate,
+    Invitation,
 }
 
 pub const RULES: &[Rule] = &[
@@ -42,8 +48,16 @@ pub const RULES: &[Rule] = &[
     reads("ListTokens", Viewer),
     changes("RevokeToken", Viewer),
     reads("ReadAudit", Operator),
+    reads("GetAuthority", Viewer),
+    changes("Invite", Administrator),
+    changes("RevokeNode", Administrator),
+    reads("ListMembers", Operator),
+    changes("SetSecret", Administrator),
+    reads("ListSecrets", Administrator),
     // Agents
-    Rule { for_nodes: true, ..reads("Attach", Administrator) },
+    Rule { or: Some(Pass::Invitation), ..changes("Join", Administrator) },
+    Rule { or: Some(Pass::Certificate), ..changes("Renew", Administrator) },
+    Rule { or: Some(Pass::Certificate), ..reads("Attach", Administrator) },
     // gRPC's own health and reflection services
     reads("Check", Viewer),
     reads("Watch", Viewer),
@@ -51,7 +65,7 @@ pub const RULES: &[Rule] = &[
 ];
 
 const fn reads(rpc: &'static str, least: Role) -> Rule {
-    Rule { rpc, least, changes: false, for_nodes: false }
+    Rule { rpc, least, changes: false, or: None }
 }
 
 const fn changes(rpc: &'static str, least: Role) -> Rule {
@@ -64,6 +78,10 @@ impl Rule {
     }
 
     pub fn allows(&self, caller: &Caller) -> bool {
-        if caller.via == Via::Certificate { self.for_nodes } else { caller.role >= self.least }
+        match caller.via {
+            Via::Certificate { .. } => self.or == Some(Pass::Certificate),
+            Via::Invitation { .. } => self.or == Some(Pass::Invitation),
+            Via::Itself | Via::Socket { .. } | Via::Token { .. } => caller.role >= self.least,
+        }
     }
 }

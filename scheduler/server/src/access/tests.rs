@@ -1,6 +1,7 @@
 //! Every RPC that the descriptors name, tried with no identity and with each role.
 
-use isotach_proto::client::{AuditRequest, TokenRequest, User};
+use isotach_proto::client::{AuditRequest, Invitation, InviteRequest, TokenRequest, User};
+use isotach_workflow::{Span, Time};
 use prost::Message;
 use prost_types::FileDescriptorSet;
 use tonic::body::Body;
@@ -8,10 +9,10 @@ use tonic::codegen::http::Request;
 use tonic::{Code, Status};
 use tower::ServiceExt;
 
-use super::Role;
-use super::rules::{RULES, Rule};
-use crate::grpc::{self, Gate};
-use crate::{Api, Config, Server};
+use super::rules::{Pass, RULES, Rule};
+use super::{Badge, Role};
+use crate::grpc::{self, Gate, Peer};
+use crate::{Api, Cluster, Config, Server};
 
 /// Those that change something yet are open below Operator. Each keeps a caller to their own.
 const SELF_SERVICE: [&str; 4] = ["Submit", "Cancel", "CreateToken", "RevokeToken"];
@@ -25,7 +26,9 @@ struct Rig {
 impl Rig {
     fn start() -> Rig {
         let state = tempfile::tempdir().unwrap();
-        let server = Server::start(Config::new(state.path().into(), Vec::new())).unwrap();
+        let cluster = Some(Cluster { listen: "127.0.0.1:0".into(), certificate_lifetime: Span::HOUR });
+        let server =
+            Server::start(Config { cluster, ..Config::new(state.path().into(), Vec::new()) }).unwrap();
         let (inbox, _) = tokio::sync::mpsc::unbounded_channel();
         let (gate, _) = grpc::gate(server.api().clone(), inbox, std::time::Duration::from_secs(1)).unwrap();
         Rig { server, gate, _state: state }
@@ -126,4 +129,26 @@ async fn an_rpc_without_a_row_is_refused_even_to_an_administrator() {
     let rig = Rig::start();
     let token = rig.token(Role::Administrator).await;
     assert_eq!(rig.try_rpc("/isotach.v1.Scheduler/Unlisted", Some(&token)).await, Code::PermissionDenied);
+}
+
+#[tokio::test]
+async fn an_invitation_or_a_certificate_opens_only_what_a_node_needs() {
+    let mut rig = Rig::start();
+    let invited = rig.api().invite(InviteRequest { node: "n1".into(), ..Default::default() }).await.unwrap();
+    let secret = invited.invitation.parse::<Invitation>().unwrap().secret;
+    rig.gate = rig.gate.of(Peer::Remote(Some(Badge {
+        node: "root".into(),
+        joined: Time::EPOCH,
+        expires: Time::NEVER,
+    })));
+    for (token, pass, expected) in
+        [(Some(&*secret), Pass::Invitation, &["Join"][..]), (None, Pass::Certificate, &["Attach", "Renew"])]
+    {
+        let mut open = Vec::new();
+        for (path, rpc) in rpcs() {
+            open.extend((rig.try_rpc(&path, token).await != Code::PermissionDenied).then_some(rpc));
+        }
+        open.sort();
+        assert_eq!(open, expected, "{pass:?}");
+    }
 }

@@ -18,7 +18,17 @@ pub struct Token {
     pub note: Arc<str>,
 }
 
+/// The node that an invitation is for.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Invitee {
+    pub node: Arc<str>,
+    pub expires: Time,
+}
+
 impl Token {
+    /// Tells a user's token from an invitation's secret.
+    pub const INVITATION: &str = "join_";
+
     /// 256 random bits as text.
     pub fn draw() -> String {
         let bits = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new());

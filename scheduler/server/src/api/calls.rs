@@ -1,21 +1,22 @@
 //! The one way in: know the caller, check the table, and audit what changes.
 
-use std::sync::Arc;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use isotach_engine::Command;
 use isotach_proto::client::{AuditList, AuditRequest};
-use isotach_workflow::Time;
+use isotach_workflow::{Span, Time};
 use tokio::sync::watch;
 
 use super::{Api, Error, LONGEST_TEXT, parse};
 use crate::access::rules::Rule;
-use crate::access::{Caller, Change, Deed, Rates, Registry, Role, Token, Via};
+use crate::access::{Badge, Caller, Change, Deed, Kind, Rates, Registry, Role, Token, Via};
 use crate::accounts;
 use crate::clock::wall_time;
 use crate::driver::Message;
-use crate::store::Write;
+use crate::store::{Reader, Write};
 
 const CALLS_A_SECOND: u32 = 100_000;
 const AUDIT_PAGE: u32 = 10_000;
@@ -27,6 +28,8 @@ pub struct Door {
     registry: watch::Sender<Registry>,
     /// Held from reading the registry until a change to it is on disk.
     pub editing: tokio::sync::Mutex<()>,
+    /// Where other hosts connect, and how long their certificates last.
+    pub cluster: OnceLock<(SocketAddr, Span)>,
     calls: Rates,
     /// Keeps a caller who may change nothing from filling the disk with refusals.
     audited_failures: Rates,
@@ -46,6 +49,7 @@ impl Default for Door {
         Door {
             registry: watch::Sender::default(),
             editing: tokio::sync::Mutex::default(),
+            cluster: OnceLock::new(),
             calls: Rates::new(Duration::from_secs(1) / CALLS_A_SECOND, CALLS_A_SECOND),
             audited_failures: Rates::new(Duration::from_secs(10), 100),
         }
@@ -53,6 +57,17 @@ impl Default for Door {
 }
 
 impl Door {
+    pub fn load(&self, store: Reader) -> anyhow::Result<()> {
+        for kind in Kind::ALL {
+            store.access(kind)?.into_iter().try_for_each(|change| self.take_in(change))?;
+        }
+        Ok(())
+    }
+
+    pub fn secret(&self, account: &str, name: &str) -> Option<String> {
+        self.registry.borrow().secrets.get(&Registry::secret_key(account, name)).cloned()
+    }
+
     pub fn take_in(&self, change: Change) -> anyhow::Result<()> {
         let mut result = Ok(());
         self.registry.send_modify(|registry| result = registry.apply(change));
@@ -77,6 +92,19 @@ impl Api {
         let registry = self.registry();
         let caller = registry.tokens.get(&Token::hash(token)).and_then(|it| registry.bearer(it, wall_time()));
         caller.ok_or_else(|| Error::Unauthenticated("the token is unknown, revoked or expired".into()))
+    }
+
+    /// The bearer of an invitation's secret.
+    pub(crate) fn invitee(&self, secret: &str) -> Result<Caller, Error> {
+        let caller = self.registry().invitee(&Token::hash(secret), wall_time());
+        caller.ok_or_else(|| Error::Unauthenticated("the invitation is used, replaced or expired".into()))
+    }
+
+    /// The node whose certificate a connection has shown.
+    pub(crate) fn node(&self, badge: &Badge) -> Result<Caller, Error> {
+        let caller = self.registry().node(&badge.node, badge.joined).filter(|_| wall_time() < badge.expires);
+        let text = "its certificate is revoked or expired: join it again with `isotach cluster invite`";
+        caller.ok_or_else(|| Error::Unauthenticated(text.into()))
     }
 
     /// The user whom the kernel names as the other end of a socket.
@@ -147,6 +175,10 @@ impl Api {
         Ok(AuditList { entries })
     }
 
+    pub(super) fn as_itself(&self) -> Api {
+        Api { call: Call::of_the_scheduler(), ..self.clone() }
+    }
+
     pub(super) fn registry(&self) -> watch::Ref<'_, Registry> {
         self.shared.door.registry.borrow()
     }
@@ -184,7 +216,9 @@ impl Api {
     fn denial(&self, rule: &Rule) -> Error {
         let (Caller { name, role, via }, Rule { rpc, least, .. }) = (self.caller(), rule);
         Error::Denied(match via {
-            Via::Certificate => format!("a node's certificate does not allow {rpc}"),
+            Via::Certificate { .. } | Via::Invitation { .. } => {
+                format!("a node's {via} does not allow {rpc}")
+            }
             Via::Token { .. } => format!("{rpc} needs the role {least}, and this token of {name} has {role}"),
             _ => format!(
                 "{rpc} needs the role {least}, and {name} has {role}: \

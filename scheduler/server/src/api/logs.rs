@@ -39,7 +39,11 @@ impl Api {
         let (offset, tail) = (request.offset.unwrap_or(0), request.offset.is_none());
         let wanted =
             ReadLog { request: 0, id: Some(wire_id(id)), offset, tail, max_bytes: request.max_bytes };
-        let chunk = self.chunk(&attempt, wanted).await?;
+        let mut chunk = self.chunk(&attempt, wanted).await?;
+        // Not in a job's log, where it would let a researcher test guesses.
+        if matches!(attempt.owner, OwnerName::Task { .. }) {
+            self.mask_secrets(&mut chunk.data);
+        }
         match chunk.error.is_empty() {
             true => {
                 let complete = attempt.cleared;

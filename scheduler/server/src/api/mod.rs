@@ -9,6 +9,8 @@ mod logs;
 mod orders;
 mod reload;
 mod risk;
+mod members;
+mod secrets;
 mod status;
 mod users;
 
@@ -134,11 +136,15 @@ impl Api {
                 "{state} holds no scheduler's state: start one with `isotach serve --state {state}`"
             )));
         }
+        shared.readers.read(|store| shared.door.load(store))?;
         Ok(Api { shared, source: Source::Stopped(Arc::new(logs)), call: calls::Call::of_the_scheduler() })
     }
 
     /// Returns once the outcome is on disk.
     pub async fn command(&self, command: Command) -> Result<Reply, Error> {
+        if let Command::Load { workflow, .. } = &command {
+            crate::authors::account_of(workflow).map_err(Error::Refused)?;
+        }
         let done = describe(&command);
         let reply = self.send_command(command, None).await?;
         done.into_iter().for_each(|entry| self.shared.journal.add(wall_time(), entry));

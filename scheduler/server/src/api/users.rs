@@ -118,10 +118,9 @@ impl Api {
     }
 }
 
-fn check_user(name: &str) -> Result<(), Error> {
-    let fits = |c: char| c.is_alphanumeric() || "._-@$\\".contains(c);
+pub(super) fn check_user(name: &str) -> Result<(), Error> {
     ensure_valid(
-        (1..=255).contains(&name.len()) && name.chars().all(fits),
+        isotach_workflow::is_account_name(name),
         "a user is named as their Unix account is, in letters, digits and `._-@`",
     )
 }

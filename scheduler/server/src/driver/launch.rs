@@ -1,9 +1,9 @@
 //! From the engine's launch to the agent's: the program, and the environment that it is promised.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use isotach_engine::{Event, JobId, Launch, Members, Outcome, Report, TaskRef, Work};
 use isotach_proto::agent::{self, Variable};
-use isotach_workflow::{Time, Workflow};
+use isotach_workflow::{Request, Time, Workflow};
 
 use super::{Driver, Message, Outbox};
 use crate::journal::Entry;
@@ -50,17 +50,23 @@ impl Driver {
     fn message_for(&self, launch: &Launch) -> Result<agent::Launch> {
         let mut message = match &launch.work {
             Work::Task { task, workflow, missing_inputs, members } => {
-                let mut message = self.task(task, workflow, missing_inputs);
+                let mut message = self.task(task, workflow, missing_inputs)?;
                 message.env.extend(member_variables(members));
                 message
             }
-            Work::Job { id, restarts, .. } => self.job(*id, *restarts)?,
+            Work::Job { id, restarts, spec, .. } => {
+                agent::Launch { user: spec.user.to_string(), ..self.job(*id, *restarts)? }
+            }
         };
         let nodes = || launch.nodes.iter().map(|node| &self.engine.node(node).spec);
         let cores = match launch.request.whole {
             true => nodes().map(|node| node.capacity.cores).min().unwrap_or(1),
             false => launch.request.each.cores,
         };
+        // A task that declares no resources is never slowed for it.
+        let is_limited = matches!(launch.work, Work::Job { .. }) || launch.request != Request::default();
+        message.most_cores = if is_limited && !launch.request.whole { cores } else { 0 };
+        message.most_memory_mib = launch.request.each.memory_mib;
         message.env.extend([
             variable("ISOTACH_TRY", launch.try_number),
             variable("ISOTACH_HOSTS", nodes().map(|node| &*node.name).collect::<Vec<_>>().join(",")),
@@ -70,13 +76,18 @@ impl Driver {
         Ok(protocol::launch(launch, message))
     }
 
-    fn task(&self, task: &TaskRef, workflow: &Workflow, missing_inputs: &[String]) -> agent::Launch {
+    fn task(&self, task: &TaskRef, workflow: &Workflow, missing_inputs: &[String]) -> Result<agent::Launch> {
+        let account = crate::authors::account_of(workflow).map_err(anyhow::Error::msg)?;
         let script = task.graph.script(workflow, task.key.task, task.key.cycle.time);
         let template = task.graph.template(task.key.task);
         let mut env = self.task_env.clone().unwrap_or_default();
         env.extend(script.env.into_iter().map(|(name, value)| Variable { name, value }));
         env.push(variable("ISOTACH_MISSING_INPUTS", missing_inputs.join(" ")));
-        agent::Launch {
+        for name in &workflow.secrets {
+            env.push(variable(name, self.secret(account, name)?));
+        }
+        Ok(agent::Launch {
+            user: account.to_string(),
             argv: script.argv,
             env,
             replace_env: self.task_env.is_some(),
@@ -84,7 +95,16 @@ impl Driver {
             events: template.events.iter().map(|event| event.to_string()).collect(),
             meters: template.meters.iter().map(|meter| meter.name.to_string()).collect(),
             ..Default::default()
-        }
+        })
+    }
+
+    /// Under `run`, the caller's own variable comes first.
+    fn secret(&self, account: &str, name: &str) -> Result<String> {
+        let given = self.task_env.iter().flatten().find(|it| it.name == name).map(|it| it.value.clone());
+        given.or_else(|| self.shared.door.secret(account, name)).with_context(|| match self.task_env {
+            Some(_) => format!("the secret {name} is not set: export it before `isotach run`"),
+            None => format!("the secret {name} is not set: `isotach secrets set {name} --account {account}`"),
+        })
     }
 
     fn job(&self, id: JobId, restarts: u32) -> Result<agent::Launch> {

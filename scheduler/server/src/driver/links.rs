@@ -140,10 +140,12 @@ impl Driver {
         };
         let text = format!("joined pool {} with {} cores", hello.pool, hello.cores);
         self.tell_of_node(now, "node_joined", Level::Info, &hello.node, text);
+        let account = Some(&*hello.only_for).filter(|it| !it.is_empty()).map(Into::into);
         let (name, spool) = (hello.node.clone(), hello.spool.clone());
         self.engine.handle(now, protocol::joining(now, hello));
 
         let node = self.engine.node_id(&name).expect("the engine knows a node that has joined");
+        self.engine.handle(now, Event::NodeConfined { node, account });
         let id = LinkId { node, serial: outbox.serial };
         outbox.send(welcome);
         self.links.by_node.insert(node, Link { outbox, spool, awaited_logs: HashMap::new() });

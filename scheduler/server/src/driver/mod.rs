@@ -23,7 +23,7 @@ use isotach_workflow::Time;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use crate::access::{Deed, Kind};
+use crate::access::Deed;
 use crate::api::{Error, Shared};
 use crate::catalog::Catalog;
 use crate::clock::{self, Clock};
@@ -119,9 +119,7 @@ impl Driver {
         *shared.catalog() = Catalog::at_start(&mut config, store.reader())?;
         let engine = restore::to_carry_on(&config, identity.start, store.reader(), clock.now())?;
 
-        for kind in Kind::ALL {
-            store.reader().access(kind)?.into_iter().try_for_each(|change| shared.door.take_in(change))?;
-        }
+        shared.door.load(store.reader())?;
 
         let synced = inbox.clone();
         let syncer = Syncer::start(&store, move |result| {

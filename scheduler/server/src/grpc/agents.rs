@@ -4,12 +4,14 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use isotach_proto::agent::agents_server::{Agents, AgentsServer};
-use isotach_proto::agent::{FromAgent, MAX_MESSAGE_BYTES, ToAgent, from_agent};
+use isotach_proto::agent::{FromAgent, MAX_MESSAGE_BYTES, Refused, ToAgent, from_agent};
 use tokio::sync::oneshot;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_stream::{Stream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
+use crate::access::{Caller, Via};
+use crate::api::Api;
 use crate::driver::{Inbox, LinkId, Message, Outbox};
 
 const MISSED_HEARTBEATS: u32 = 3;
@@ -33,12 +35,14 @@ impl Agents for Service {
         request: Request<Streaming<FromAgent>>,
     ) -> Result<Response<Self::AttachStream>, Status> {
         let (outbox, outgoing) = Outbox::new();
-        tokio::spawn(attend(request.into_inner(), outbox, self.inbox.clone(), self.lapse));
+        let api = request.extensions().get::<Api>().cloned().ok_or_else(|| Status::internal("no caller"))?;
+        tokio::spawn(attend(api, request.into_inner(), outbox, self.inbox.clone(), self.lapse));
         Ok(Response::new(Box::pin(UnboundedReceiverStream::new(outgoing).map(Ok))))
     }
 }
 
 async fn attend(
+    api: Api,
     mut incoming: Streaming<FromAgent>,
     outbox: Outbox,
     inbox: Inbox,
@@ -46,10 +50,20 @@ async fn attend(
 ) -> Option<()> {
     let first = tokio::time::timeout(lapse, incoming.message()).await.ok()?.ok()??;
     let from_agent::Message::Hello(hello) = first.message? else { return None };
+    let Caller { name, via, .. } = api.caller();
+    if matches!(via, Via::Certificate { .. }) && **name != hello.node {
+        let reason = format!("its certificate is that of node {name}");
+        outbox.send(Refused { reason, is_final: true, ..Refused::default() });
+        return None;
+    }
     let (accepted, verdict) = oneshot::channel();
     inbox.send(Message::Attach { hello, outbox, accepted }).ok()?;
     let link = verdict.await.ok()?;
-    let why = relay(incoming, link, &inbox, lapse).await;
+    let why = tokio::select! {
+        biased;
+        () = api.withdrawn() => "its credential was revoked",
+        why = relay(incoming, link, &inbox, lapse) => why,
+    };
     inbox.send(Message::Detached(link, why)).ok()
 }
 

@@ -8,42 +8,52 @@ use isotach_proto::client::access_server::{self, AccessServer};
 use isotach_proto::client::scheduler_server::{self, SchedulerServer};
 use isotach_proto::client::{MAX_SCRIPT_BYTES, REASON_HEADER};
 use tonic::body::Body;
-use tonic::codegen::http::{Extensions, HeaderMap, Request, Response, header};
+use tonic::codegen::http::{HeaderMap, Request, Response, header};
 use tonic::metadata::MetadataMap;
 use tonic::service::Routes;
-use tonic::transport::server::UdsConnectInfo;
 use tonic::{Code, Status};
 use tower::{Service, ServiceExt};
 
-use crate::access::Caller;
+use crate::access::{Badge, Caller, Role, Token};
 use crate::api::{Api, Error};
 
 /// A script of the largest size, and an environment beside it.
 const MAX_REQUEST_BYTES: usize = 2 * MAX_SCRIPT_BYTES;
-const MAX_ACCESS_REQUEST_BYTES: usize = 128 << 10;
+const MAX_SMALL_REQUEST_BYTES: usize = 128 << 10;
 
 #[derive(Clone)]
 pub struct Gate {
     api: Api,
     /// The services that `Api` does not implement. They find it in the request's extensions.
     others: Routes,
-    /// Requests come from this process, and not from a connection.
-    in_process: bool,
+    peer: Peer,
+}
+
+/// What a connection shows of its other end.
+#[derive(Clone)]
+pub enum Peer {
+    ThisProcess,
+    Local { uid: u32 },
+    Remote(Option<Badge>),
 }
 
 /// For a generated client in this process, which acts as the scheduler's owner.
 pub fn client_service(api: Api) -> Gate {
-    Gate { api, others: Routes::default(), in_process: true }
+    Gate { api, others: Routes::default(), peer: Peer::ThisProcess }
 }
 
 impl Gate {
     pub fn new(api: Api, others: Routes) -> Gate {
-        Gate { api, others, in_process: false }
+        Gate { api, others, peer: Peer::Remote(None) }
+    }
+
+    pub fn of(&self, peer: Peer) -> Gate {
+        Gate { peer, ..self.clone() }
     }
 
     async fn pass(self, request: Request<Body>) -> Result<Response<Body>, Status> {
         let (mut head, body) = request.into_parts();
-        let caller = self.identify(&head.headers, &head.extensions).await?;
+        let caller = self.identify(&head.headers).await?;
         let uri = head.uri.clone();
         let (service, rpc) = uri.path().trim_start_matches('/').split_once('/').unwrap_or_default();
         let metadata = MetadataMap::from_headers(std::mem::take(&mut head.headers));
@@ -62,29 +72,31 @@ impl Gate {
         result.await.map_err(|error| failed.unwrap_or_else(|| error.into()))
     }
 
-    async fn identify(&self, headers: &HeaderMap, connection: &Extensions) -> Result<Caller, Error> {
-        if self.in_process {
-            return Ok(self.api.caller().clone());
-        }
-        if let Some(value) = headers.get(header::AUTHORIZATION) {
-            let token = value.to_str().ok().and_then(|value| value.strip_prefix("Bearer "));
-            return self.api.sign_in(token.unwrap_or_default());
-        }
-        match connection.get::<UdsConnectInfo>().and_then(|info| info.peer_cred) {
-            Some(peer) => Ok(self.api.local_user(peer.uid()).await),
-            None => Err(Error::Unauthenticated("this needs a token: set ISOTACH_TOKEN".into())),
+    async fn identify(&self, headers: &HeaderMap) -> Result<Caller, Error> {
+        let token = headers.get(header::AUTHORIZATION).map(|value| {
+            value.to_str().ok().and_then(|value| value.strip_prefix("Bearer ")).unwrap_or_default()
+        });
+        match (token, &self.peer) {
+            (Some(secret), _) if secret.starts_with(Token::INVITATION) => self.api.invitee(secret),
+            (Some(token), _) => self.api.sign_in(token),
+            (None, Peer::ThisProcess) => Ok(self.api.caller().clone()),
+            (None, Peer::Local { uid }) => Ok(self.api.local_user(*uid).await),
+            (None, Peer::Remote(Some(badge))) => self.api.node(badge),
+            (None, Peer::Remote(None)) => Err(Error::Unauthenticated("this needs a token".into())),
         }
     }
 }
 
 /// Each service is made for the one request, so that its `self` can act only for that caller.
 async fn route(service: &str, api: Api, others: Routes, mut request: Request<Body>) -> Response<Body> {
+    let most =
+        if api.caller().role >= Role::Researcher { MAX_REQUEST_BYTES } else { MAX_SMALL_REQUEST_BYTES };
     let Ok(response) = match service {
         scheduler_server::SERVICE_NAME => {
-            SchedulerServer::new(api).max_decoding_message_size(MAX_REQUEST_BYTES).oneshot(request).await
+            SchedulerServer::new(api).max_decoding_message_size(most).oneshot(request).await
         }
         access_server::SERVICE_NAME => {
-            AccessServer::new(api).max_decoding_message_size(MAX_ACCESS_REQUEST_BYTES).oneshot(request).await
+            AccessServer::new(api).max_decoding_message_size(MAX_SMALL_REQUEST_BYTES).oneshot(request).await
         }
         _ => {
             request.extensions_mut().insert(api);

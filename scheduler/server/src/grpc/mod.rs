@@ -1,51 +1,55 @@
-//! The gRPC services, on the state folder's socket.
+//! The gRPC services, on the state folder's socket and over TLS.
 
 mod access;
 mod agents;
 mod clients;
 mod gate;
+mod listen;
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use isotach_proto::{DESCRIPTORS, socket};
-use tokio::net::{UnixListener, UnixStream};
-use tokio_stream::StreamExt;
-use tokio_stream::wrappers::UnixListenerStream;
+use isotach_proto::DESCRIPTORS;
 use tonic::service::Routes;
 use tonic_health::server::HealthReporter;
 
 use crate::api::Api;
+use crate::config::Cluster;
 use crate::driver::Inbox;
+#[cfg(test)]
+pub use gate::Peer;
 pub use gate::{Gate, client_service};
 
-/// The pause after a failed accept, which is nearly always for want of file descriptors.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-
-/// Binds `path` at once. The future then serves until it is dropped.
+/// Binds at once. The future then serves until it is dropped.
 pub fn serve(
-    path: &Path,
+    socket: &Path,
+    cluster: Option<Cluster>,
     api: Api,
     inbox: Inbox,
     heartbeat: Duration,
 ) -> Result<impl Future<Output = Result<()>> + use<>> {
-    let listener = listen(path).with_context(|| format!("cannot listen on {}", path.display()))?;
+    let mut remote = None;
+    if let Some(Cluster { listen, certificate_lifetime }) = cluster {
+        let listener = listen::bind_tcp(&listen).with_context(|| format!("cannot listen on {listen}"))?;
+        api.note_listening(listener.local_addr()?, certificate_lifetime);
+        remote = Some(listener);
+    }
+    let local =
+        listen::bind_socket(socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
     let (gate, health) = gate(api.clone(), inbox, heartbeat)?;
-    let connections = UnixListenerStream::new(listener).then(|accepted| async {
-        if let Err(error) = &accepted {
-            tracing::warn!("cannot accept a connection: {error}");
-            tokio::time::sleep(ACCEPT_PAUSE).await;
-        }
-        accepted
-    });
-    let connections = connections.filter(|accepted| accepted.as_ref().is_ok_and(is_from_owner));
     Ok(async move {
+        let serve_remote = async {
+            let Some(listener) = remote else { return std::future::pending().await };
+            let tls = Arc::new(api.authority().await?.server()?);
+            listen::serve_tls(listener, tls.into(), gate.clone()).await;
+            Ok(())
+        };
         tokio::select! {
-            served = tonic::transport::Server::builder().serve_with_incoming(gate, connections) => Ok(served?),
-            () = report_health(api, health) => Ok(()),
+            () = listen::serve_socket(local, gate.clone()) => Ok(()),
+            served = serve_remote => served,
+            () = report_health(api.clone(), health) => Ok(()),
         }
     })
 }
@@ -63,18 +67,6 @@ pub fn gate(api: Api, inbox: Inbox, heartbeat: Duration) -> Result<(Gate, Health
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
     Ok((Gate::new(api, routes.prepare()), health))
-}
-
-fn listen(path: &Path) -> std::io::Result<UnixListener> {
-    let listener = socket::bind(path)?;
-    fs::set_permissions(path, Permissions::from_mode(0o600))?;
-    listener.set_nonblocking(true)?;
-    UnixListener::from_std(listener)
-}
-
-/// The socket's mode says the same, but only from a moment after it is bound.
-fn is_from_owner(stream: &UnixStream) -> bool {
-    stream.peer_cred().is_ok_and(|peer| [0, rustix::process::geteuid().as_raw()].contains(&peer.uid()))
 }
 
 async fn report_health(api: Api, health: HealthReporter) {

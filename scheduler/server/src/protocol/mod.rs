@@ -66,6 +66,7 @@ fn ended(now: Time, ended: agent::Ended) -> Report {
         (Cause::Exited, Some(code), _) => Outcome::Exited(code),
         (Cause::Signalled, _, Some(signal)) => Outcome::Signalled(signal),
         (Cause::TimeLimit, ..) => Outcome::TimeLimit,
+        (Cause::OutOfMemory, ..) => Outcome::OutOfMemory,
         (Cause::Stopped, ..) => Outcome::Stopped,
         (Cause::NotStarted, ..) => Outcome::CouldNotStart(told.reason),
         _ => Outcome::Lost,

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -20,7 +21,8 @@ impl Lock {
     pub fn take(folder: &Path) -> Result<Lock> {
         let path = folder.join("isotach.lock");
         let cannot = || format!("cannot lock {}", path.display());
-        let mut file = File::options().append(true).create(true).open(&path).with_context(cannot)?;
+        let mut file =
+            File::options().append(true).create(true).mode(0o600).open(&path).with_context(cannot)?;
         for _ in 0..TRIES {
             match file.try_lock() {
                 Ok(()) => {

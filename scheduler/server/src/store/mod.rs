@@ -58,7 +58,8 @@ impl Store {
     }
 
     fn open_in_boot(folder: &Path, now: Time, boot: &str) -> Result<(Store, Identity)> {
-        (DirBuilder::new().recursive(true).mode(0o700).create(folder))
+        // Other users may reach the socket. Every other file in it is private.
+        (DirBuilder::new().recursive(true).mode(0o711).create(folder))
             .with_context(|| format!("cannot make the state folder {}", folder.display()))?;
         let lock = lock::Lock::take(folder)?;
         let path = database_in(folder);

@@ -236,6 +236,7 @@ fn wait(waiting: Waiting) -> client::Wait {
         Waiting::BackOff { .. } => "back_off",
         Waiting::ForLimit { .. } => "limit",
         Waiting::NeverFits { .. } => "never_fits",
+        Waiting::ForAccount(_) => "account",
         Waiting::ForCapacity { .. } => "capacity",
         Waiting::ToProtect { .. } => "protecting",
         Waiting::Recovering => "recovering",

@@ -1,0 +1,53 @@
+//! Secrets go in by name, and come out only in the environment of an account's tasks.
+
+use isotach_proto::client::{Secret, SecretList};
+
+use super::users::check_user;
+use super::{Api, Error, ensure_valid};
+use crate::access::{Kind, Registry};
+use crate::accounts;
+
+const LARGEST_SECRET: usize = 64 << 10;
+/// Anything shorter would also blot out innocent text.
+const SHORTEST_MASKED: usize = 6;
+
+impl Api {
+    pub async fn set_secret(&self, Secret { name, account, value }: Secret) -> Result<(), Error> {
+        let account = account.unwrap_or_else(|| accounts::own_name().to_string());
+        check_user(&account)?;
+        ensure_valid(
+            isotach_workflow::is_secret_name(&name),
+            "a secret is named as a variable is: letters, digits and `_`, with no digit first",
+        )?;
+        let key = Registry::secret_key(&account, &name);
+        let Some(value) = value else {
+            let removal = |registry: &Registry| match registry.secrets.contains_key(&key) {
+                true => Ok(vec![Kind::Secret.remove(&key)]),
+                false => Err(Error::NotFound(format!("{account} has no secret {name}"))),
+            };
+            return self.edit(format!("remove secret {name} of {account}"), removal).await;
+        };
+        ensure_valid(
+            (1..=LARGEST_SECRET).contains(&value.len()) && !value.contains('\0'),
+            "a secret is 1 byte to 64 KiB of text",
+        )?;
+        self.edit(format!("set secret {name} of {account}"), |_| Ok(vec![Kind::Secret.set(key, value)])).await
+    }
+
+    pub fn secrets(&self) -> SecretList {
+        let view = |key: &String| {
+            let (account, name) = key.split_once('/')?;
+            Some(Secret { name: name.into(), account: Some(account.into()), value: None })
+        };
+        SecretList { secrets: self.registry().secrets.keys().filter_map(view).collect() }
+    }
+
+    /// Blots out secrets that a task has printed, as `set -x` does. Offsets stay as they are.
+    pub(super) fn mask_secrets(&self, log: &mut [u8]) {
+        let secrets: Vec<String> = self.registry().secrets.values().cloned().collect();
+        for secret in secrets.iter().filter(|secret| secret.len() >= SHORTEST_MASKED) {
+            let places: Vec<_> = memchr::memmem::find_iter(log, secret).collect();
+            places.into_iter().for_each(|place| log[place..][..secret.len()].fill(b'*'));
+        }
+    }
+}

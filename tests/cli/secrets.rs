@@ -1,0 +1,39 @@
+//! Secrets reach scripts, and nobody else.
+
+use std::fs::File;
+
+use crate::cluster::Cluster;
+use crate::support::Sandbox;
+
+const TASKS: &str = "secrets: [API_KEY]\ntasks:\n  fetch: {run: 'set -x; echo $API_KEY > got'}\n";
+const VALUE: &str = "correct-horse";
+
+#[test]
+fn a_secret_reaches_the_script_and_nothing_that_is_shown() {
+    let mut cluster = Cluster::new();
+    cluster.schedule_one_cycle(0, TASKS);
+    cluster.serve(&["flows"]);
+    let mut set = cluster.command(&["secrets", "set", "API_KEY"]);
+    set.stdin(File::open(cluster.sandbox.write("value", format!("{VALUE}\r\n"))).unwrap());
+    cluster.sandbox.start_command(set).wait().expect_code(0).expect_stdout("API_KEY");
+    cluster.add_agent("n1");
+    cluster.wait_for_log("is done");
+
+    assert_eq!(cluster.sandbox.read("got"), format!("{VALUE}\n"));
+    cluster.run(&["logs", "fetch"]).expect_stdout("+ echo *************");
+    let shown = [&["secrets"][..], &["audit"], &["status", "--all"]].map(|it| cluster.json(it).to_string());
+    assert!(!(shown.concat() + &cluster.log() + &cluster.agents[0].output()).contains(VALUE));
+}
+
+#[test]
+fn run_takes_a_secret_from_its_caller_and_names_one_that_is_missing() {
+    let sandbox = Sandbox::new();
+    sandbox.write("flow.yaml", format!("name: flow\n{TASKS}"));
+    let missing = sandbox.run(&["run", "flow.yaml"]).expect_code(1);
+    assert!((missing.stdout + &missing.stderr).contains("the secret API_KEY is not set"));
+
+    let mut run = sandbox.command(&["run", "flow.yaml"]);
+    run.env("API_KEY", VALUE);
+    sandbox.start_command(run).wait().expect_code(0);
+    assert_eq!(sandbox.read("got"), format!("{VALUE}\n"));
+}

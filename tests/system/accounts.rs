@@ -1,0 +1,119 @@
+//! Real Unix users on one host. These need root, and use two accounts that every Linux has.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use crate::cluster::{Cluster, HOLD};
+use crate::support::{Background, Finished, wait_until};
+
+const ONE: &str = "daemon";
+const OTHER: &str = "nobody";
+
+fn id(option: &str, user: &str) -> u32 {
+    let output = Command::new("id").args([option, user]).output().unwrap();
+    String::from_utf8_lossy(&output.stdout).trim().parse().unwrap()
+}
+
+/// In a folder that is like `/tmp`, with a copy of the program that all can run.
+fn shared_host() -> Cluster {
+    assert!(rustix::process::geteuid().is_root(), "this test needs root");
+    let cluster = Cluster::new();
+    fs::set_permissions(cluster.sandbox.path(""), Permissions::from_mode(0o1777)).unwrap();
+    let copied = Command::new("cp").arg(env!("CARGO_BIN_EXE_isotach")).arg(cluster.sandbox.path("")).status();
+    assert!(copied.unwrap().success());
+    cluster
+}
+
+fn command(cluster: &Cluster, user: &str, program: &str, args: &[&str]) -> Command {
+    let mut command = Command::new(program);
+    command.args(args).uid(id("-u", user)).gid(id("-g", user)).current_dir(cluster.sandbox.path(""));
+    command.env("ISOTACH_STATE", cluster.sandbox.path("state"));
+    command
+}
+
+fn start(cluster: &Cluster, user: &str, args: &[&str]) -> Background {
+    cluster.sandbox.start_command(command(cluster, user, "./isotach", args))
+}
+
+fn run(cluster: &Cluster, user: &str, args: &[&str]) -> Finished {
+    start(cluster, user, args).wait()
+}
+
+fn serve(cluster: &mut Cluster, user: &str, args: &[&str]) {
+    cluster.serve_with(command(cluster, user, "./isotach", &[&["serve"], args].concat()));
+}
+
+#[test]
+fn two_users_cannot_read_or_cancel_each_others_work() {
+    let mut cluster = shared_host();
+    serve(&mut cluster, "root", &["--cores", "2"]);
+    cluster
+        .sandbox
+        .write("job.sh", format!("echo private $(id -un) $(id -G) > /dev/stderr; touch began; {HOLD}"));
+    run(&cluster, ONE, &["submit", "job.sh"]).expect_code(1).expect_stderr("users set daemon researcher");
+    run(&cluster, ONE, &["users", "set", ONE, "researcher"]).expect_code(1);
+    cluster.run(&["users", "default", "researcher"]).expect_code(0);
+    run(&cluster, ONE, &["submit", "job.sh"]).expect_code(0);
+    cluster.wait_for_file("began");
+
+    run(&cluster, ONE, &["logs", "1"]).expect_stdout(&format!("private {ONE} {}\n", id("-g", ONE)));
+    let attempt = cluster.job("1")["attempt"]["id"].as_str().unwrap().to_owned();
+    for args in [["logs", "1"], ["logs", &attempt], ["jobs", "1"], ["cancel", "1"]] {
+        run(&cluster, OTHER, &args).expect_code(1).expect_stderr("another user's");
+    }
+    assert_eq!(run(&cluster, OTHER, &["jobs", "--all", "--json"]).json()["jobs"], serde_json::json!([]));
+    let files =
+        Command::new("find").arg(cluster.sandbox.path("state")).args(["-type", "f"]).output().unwrap();
+    for file in String::from_utf8_lossy(&files.stdout).lines() {
+        assert!(!command(&cluster, OTHER, "test", &["-r", file]).status().unwrap().success(), "{file}");
+    }
+    run(&cluster, ONE, &["cancel", "1"]).expect_code(0);
+    cluster.wait_for_job("1", "cancelled");
+}
+
+#[test]
+fn an_agent_that_is_not_root_takes_only_its_own_users_work() {
+    let mut cluster = shared_host();
+    serve(&mut cluster, ONE, &[]);
+    cluster.run(&["users", "default", "researcher"]).expect_code(0);
+    run(&cluster, OTHER, &["submit", "--", "true"]).expect_code(0);
+    let _own = start(&cluster, ONE, &["agent", "--name", "own"]);
+    cluster.wait_for_log("node own joined");
+    run(&cluster, ONE, &["submit", "--", "true"]).expect_code(0);
+    cluster.wait_for_job("2", "done");
+
+    run(&cluster, OTHER, &["jobs"]).expect_stdout("too few nodes can run work as nobody");
+    run(&cluster, OTHER, &["submit", "--", "true"]).expect_code(1).expect_stderr("not root");
+    let uninvited = start(&cluster, OTHER, &["agent", "--name", "uninvited", "--spool", "uninvited"]);
+    wait_until("a researcher's agent is refused", || uninvited.output().contains("administrator"));
+    cluster.add_agent("root");
+    cluster.wait_for_job("1", "done");
+}
+
+#[test]
+fn a_workflow_runs_as_its_account_or_its_author_and_never_above_its_author() {
+    let mut cluster = shared_host();
+    let now = isotach_workflow::Time::from_secs(isotach_server::wall_time().millis() / 1000);
+    for (name, owner, account) in [
+        ("plain", "root", ""),
+        ("declared", "root", "account: daemon"),
+        ("authored", OTHER, ""),
+        ("climbing", OTHER, "account: root"),
+    ] {
+        let text = format!(
+            "name: {name}\n{account}\nworkdir: ../{name}\ncycles: {{every: 1h, start: {now}, end: {now}}}\n\
+             tasks:\n  a: {{events: [up], run: 'isotach event up; echo $(id -un) $USER > who'}}\n"
+        );
+        chown(cluster.sandbox.write(&format!("flows/{name}.yaml"), text), Some(id("-u", owner)), None)
+            .unwrap();
+    }
+    serve(&mut cluster, "root", &["flows", "--cores", "3"]);
+    wait_until("three cycles are done", || cluster.log().matches("is done").count() == 3);
+
+    let who =
+        ["plain", "declared", "authored", "climbing"].map(|it| cluster.sandbox.read(&format!("{it}/who")));
+    assert_eq!(who, ["root root\n", "daemon daemon\n", "nobody nobody\n", ""]);
+    cluster.run(&["status"]).expect_stdout("it would run as root, but nobody can change");
+}
