@@ -84,9 +84,7 @@ impl Catalog {
 /// The version that ran last, if it was kept and still loads.
 pub fn last_run(store: Reader, name: &str) -> Result<Option<Arc<Workflow>>> {
     let version = store.versions(name)?.into_iter().find(|version| !version.undone);
-    Ok(version
-        .and_then(|version| Workflow::from_sources(&version.sources).ok())
-        .map(|it| Arc::new(it.workflow)))
+    Ok(version.and_then(|version| version.load().ok()).map(Arc::new))
 }
 
 /// One for each file that has errors.

@@ -110,7 +110,8 @@ async fn shutting_down_without_a_scheduler_keeps_the_outcomes_for_later() {
     agent.detach().await;
 
     let elsewhere = isotach_proto::Address::of_state(&rig.state.join("work"));
-    let agent = Agent::start(isotach_agents::Config { scheduler: elsewhere.into(), ..rig.embedded_config() }).await;
+    let agent =
+        Agent::start(isotach_agents::Config { scheduler: elsewhere.into(), ..rig.embedded_config() }).await;
     agent.unwrap().shut_down(PATIENCE).await.unwrap();
 
     let _agent = rig.start_agent(&[]);

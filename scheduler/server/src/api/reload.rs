@@ -122,6 +122,7 @@ fn from_files(catalog: &Catalog, names: &[String]) -> Result<Proposal, Error> {
         broken = found.problems.has_errors().then_some(true).ok_or_else(|| catalog.unknown(name))?;
     }
     for new in loaded.iter().filter(|new| is_wanted(&new.name)) {
+        crate::authors::account_of(new).map_err(Error::Refused)?;
         broken |=
             new.includes.iter().chain([&new.path]).any(|file| catalog::has_errors_in(&found.problems, file));
         match catalog.find(&new.name).filter(|old| !catalog.removed.contains(&old.name)) {
@@ -151,13 +152,10 @@ fn earlier(catalog: &Catalog, names: &[String], store: Reader) -> Result<Proposa
     }
     let before = store.versions(name)?.into_iter().filter(|version| !version.undone).nth(1);
     let before = before.ok_or_else(|| Error::Refused(format!("no earlier version of `{name}` is kept")))?;
-    let loaded = Workflow::from_sources(&before.sources)
+    let loaded = before
+        .load()
         .map_err(|problems| Error::Refused(format!("the earlier version no longer loads:\n{problems}")))?;
-    Ok(Proposal {
-        edits: vec![Edit::RolledBack { old, new: loaded.workflow.into() }],
-        problems: None,
-        broken: false,
-    })
+    Ok(Proposal { edits: vec![Edit::RolledBack { old, new: loaded.into() }], problems: None, broken: false })
 }
 
 fn digest(edits: &[Edit]) -> String {

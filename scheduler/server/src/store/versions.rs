@@ -1,7 +1,7 @@
 //! The text of each workflow as it was loaded, for a rollback and for a start at which its file is broken.
 
 use anyhow::Result;
-use isotach_workflow::{Sources, Workflow};
+use isotach_workflow::{Problems, Sources, Workflow};
 use rusqlite::Connection;
 
 use super::Reader;
@@ -12,15 +12,30 @@ pub struct Version {
     pub sources: Sources,
     /// It was rolled back.
     pub undone: bool,
+    account: String,
+}
+
+impl Version {
+    /// It keeps the account that it ran as, whoever owns its file now.
+    pub fn load(&self) -> Result<Workflow, Problems> {
+        let workflow = Workflow::from_sources(&self.sources)?.workflow;
+        workflow.runs_as.get_or_init(|| self.account.as_str().into());
+        Ok(workflow)
+    }
 }
 
 impl Reader<'_> {
     /// Newest first.
     pub fn versions(self, workflow: &str) -> Result<Vec<Version>> {
-        let sql = "SELECT sources, undone FROM workflow_versions WHERE name = ? ORDER BY version DESC";
+        let sql =
+            "SELECT sources, undone, account FROM workflow_versions WHERE name = ? ORDER BY version DESC";
         let mut query = self.0.prepare_cached(sql)?;
         let rows = query.query_and_then([workflow], |row| {
-            Ok(Version { sources: serde_json::from_str(row.get_ref(0)?.as_str()?)?, undone: row.get(1)? })
+            Ok(Version {
+                sources: serde_json::from_str(row.get_ref(0)?.as_str()?)?,
+                undone: row.get(1)?,
+                account: row.get(2)?,
+            })
         })?;
         rows.collect()
     }
@@ -30,11 +45,12 @@ impl Reader<'_> {
 pub(super) fn add(db: &Connection, workflow: &Workflow) -> Result<()> {
     let name = &*workflow.name;
     let running = Reader(db).versions(name)?.into_iter().find(|version| !version.undone);
-    if running.is_none_or(|running| running.sources != workflow.sources) {
+    let account = &**crate::authors::account_of(workflow).map_err(anyhow::Error::msg)?;
+    if running.is_none_or(|running| running.sources != workflow.sources || running.account != account) {
         db.execute("DELETE FROM workflow_versions WHERE name = ? AND undone", [name])?;
         db.execute(
-            "INSERT INTO workflow_versions SELECT ?1, coalesce(max(version), 0) + 1, 0, ?2 FROM workflow_versions WHERE name = ?1",
-            (name, serde_json::to_string(&workflow.sources)?),
+            "INSERT INTO workflow_versions SELECT ?1, coalesce(max(version), 0) + 1, 0, ?2, ?3 FROM workflow_versions WHERE name = ?1",
+            (name, serde_json::to_string(&workflow.sources)?, account),
         )?;
         db.execute(
             "DELETE FROM workflow_versions WHERE name = ?1 AND version <= (SELECT max(version) FROM workflow_versions WHERE name = ?1) - ?2",
