@@ -100,7 +100,8 @@ fn waits(cycle: &Cycle) -> impl Iterator<Item = String> {
     });
     let tasks = cycle.tasks.iter().filter_map(|task| {
         let wait = task.waiting.as_ref().filter(|wait| !["needs", "back_off"].contains(&&*wait.kind))?;
-        Some(format!("{} is ready: {}", named(&task.name, task.alike), wait.text))
+        let link = if ["held", "fallback"].contains(&&*wait.kind) { "" } else { "is ready: " };
+        Some(format!("{} {link}{}", named(&task.name, task.alike), wait.text))
     });
     inputs.chain(tasks)
 }

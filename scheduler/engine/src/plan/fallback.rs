@@ -1,8 +1,16 @@
 //! When each undecided fallback must be decided on, and whether the plan expects it to be taken.
 
-use isotach_workflow::Time;
+use std::sync::Arc;
 
+use isotach_workflow::{Span, TaskIx, Time};
+
+use super::outlook::Pass;
+use super::part::{Outlook, Part};
 use super::urgency::Urgency;
+use crate::Snapshot;
+
+/// A smaller shortfall is not worth placing everything again.
+const NOTICEABLE: Span = Span::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FallbackTimes {
@@ -35,4 +43,27 @@ impl FallbackTimes {
             expected: start > task_by && ready.max(decision) <= last_chance,
         })
     }
+}
+
+/// Latest starts take no account of capacity. Where what follows a fallback is `placed` late because it
+/// queues for nodes, this brings the decision forward by as much. Returns whether it did.
+pub(super) fn allow_for_queueing(part: &mut Part, placed: &Outlook, snapshot: &Snapshot) -> bool {
+    let can_move = |times: &FallbackTimes| times.expected && times.decision > times.task_by.max(snapshot.now);
+    let movable = || placed.fallbacks.iter().filter(|(_, times)| can_move(times));
+    let Some(first) = movable().map(|(_, times)| times.decision).min() else { return false };
+    let shortfall = |task: TaskIx| {
+        let (free, end) = (part.free.stays[task.index()], placed.stays[task.index()].end.usual);
+        let queues = free.start.usual >= first && free.end.usual < end && end < Time::NEVER;
+        let due = part.cycle.deadline(task).filter(|&due| queues && free.end.usual <= due)?;
+        Some(end + (end - first) / 10 + Span::SECOND - due)
+    };
+    let worst = part.cycle.tasks().filter_map(|(task, _)| shortfall(task)).max();
+    let Some(sooner) = worst.filter(|&worst| worst > NOTICEABLE) else { return false };
+    let urgencies = Arc::make_mut(&mut part.urgencies);
+    for (task, _) in movable() {
+        urgencies.fallbacks.entry(*task).and_modify(|urgency| urgency.margin = urgency.margin + sooner);
+    }
+    let pass = Pass::new(&part.cycle, &part.urgencies, snapshot.now).run(&part.free.outside);
+    part.free = Arc::new(part.outlook(pass, part.free.outside.clone(), snapshot));
+    true
 }

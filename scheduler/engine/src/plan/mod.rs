@@ -89,16 +89,25 @@ pub struct Reserved {
 }
 
 pub fn plan(snapshot: &Snapshot) -> Plan {
-    let parts = part::parts(snapshot);
+    let mut parts = part::parts(snapshot);
+    let plan = plan_parts(snapshot, &parts);
+    let mut hurried = false;
+    for (part, planned) in parts.iter_mut().zip(&plan.cycles) {
+        hurried |= fallback::allow_for_queueing(part, &planned.outlook, snapshot);
+    }
+    if hurried { plan_parts(snapshot, &parts) } else { plan }
+}
+
+fn plan_parts(snapshot: &Snapshot, parts: &[Part]) -> Plan {
     let mut cycles: Vec<CyclePlan> = parts.iter().map(CyclePlan::unhindered).collect();
     let mut yields = FxHashMap::default();
     let mut pools = reserve::pools(snapshot, &cycles);
 
-    let grounds = reserve::contested_grounds(snapshot, &parts, &pools);
+    let grounds = reserve::contested_grounds(snapshot, parts, &pools);
     if let Some(grounds) = grounds {
-        let (placed, order) = placement::place(&parts, &grounds, snapshot.now);
+        let (placed, order) = placement::place(parts, &grounds, snapshot.now);
         for (((planned, part), pass), ranks) in
-            cycles.iter_mut().zip(&parts).zip(placed.passes).zip(placed.ranks)
+            cycles.iter_mut().zip(parts).zip(placed.passes).zip(placed.ranks)
         {
             if pass.stays != part.free.stays {
                 planned.outlook = Arc::new(part.outlook(pass, part.free.outside.clone(), snapshot));

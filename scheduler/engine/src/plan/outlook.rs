@@ -191,6 +191,9 @@ impl<'a> Pass<'a> {
         };
         times.expected &= cycle.is_open() && !cycle.marks(task).held && cycle.open_fallback(task).is_some();
         self.fallbacks.insert(task, times);
+        // Whether the task gets more time must be judged afresh when its fallback falls due.
+        let due = cheaper.and_then(|cheaper| cheaper.latest_safe_start()).filter(|&due| due > self.now);
+        self.overdue_at = self.overdue_at.min(due.filter(|&due| due < times.decision).unwrap_or(Time::NEVER));
         if times.expected {
             let taken = ready.max(Times::at(times.decision));
             // The task keeps its own window while it could still surprise us.

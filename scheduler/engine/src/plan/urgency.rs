@@ -33,7 +33,7 @@ pub(crate) struct Rank {
 }
 
 /// One cycle's urgencies.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Urgencies {
     pub tasks: Vec<Urgency>,
     /// What each task that has a fallback would have, as its fallback.

@@ -83,6 +83,15 @@ tasks:
 }
 
 #[test]
+fn a_fallback_is_taken_sooner_when_what_follows_it_must_queue() {
+    let post = "post: {~ each: {n: 1..6}, needs: forecast, resources: {nodes: 1}, runtime: 5m, deadline: 2h}";
+    let mut world = forecast_with_obs_at(None, &format!("{FORECAST}\n      {post}"));
+    world.run_until("03:00");
+    assert_eq!(launches(&world, "forecast"), [(at("01:32:29"), true)]);
+    assert!(!world.cycle_of("forecast").is_late());
+}
+
+#[test]
 fn a_running_forecast_is_never_killed_for_being_late() {
     let mut world = forecast_with_obs_at(Some("20m"), FORECAST);
     world.script("forecast", [takes("3h")]);

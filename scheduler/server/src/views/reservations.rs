@@ -58,12 +58,11 @@ impl Stretch {
 impl fmt::Display for Stretch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (nodes, cores) = (counted(self.nodes as usize, "node"), counted(self.cores as usize, "core"));
-        write!(
-            f,
-            "up to {nodes} ({cores}) from {} for {}",
-            to_second(self.from),
-            to_second(self.until) - to_second(self.from)
-        )
+        write!(f, "up to {nodes} ({cores}) from {}", to_second(self.from))?;
+        match self.until < Time::NEVER {
+            true => write!(f, " for {}", to_second(self.until) - to_second(self.from)),
+            false => Ok(()),
+        }
     }
 }
 
