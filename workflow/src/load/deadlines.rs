@@ -28,7 +28,9 @@ pub(super) fn check(graph: &Graph, clauses: &[Clauses], naming: &str, problems: 
         return;
     }
     if graph.tasks.iter().all(|task| task.deadline.is_none()) {
-        if let Some(fallback) = clauses.iter().find_map(|clauses| clauses.fallback) {
+        if let Some(fallback) =
+            clauses.iter().find_map(|clauses| clauses.fallback).filter(|_| !problems.has_errors())
+        {
             let problem = fallback.error(format!("no deadline here calls for this fallback{naming}"));
             let help = "give a `deadline` to the task or to what needs it, unless another workflow has one";
             problems.push(problem.hint(help).warning());
