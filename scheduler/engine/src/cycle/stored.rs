@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use isotach_workflow::{InputIx, TaskIx, Time, Workflow};
 
-use super::{Cycle, FallbackChoice, InputState, Marks, Phase, TaskRun, TaskState};
+use super::{Cycle, CycleEnd, FallbackChoice, InputState, Marks, Phase, TaskRun, TaskState};
 use crate::{CycleKey, CycleRecord, InputRecord, Record, TaskRecord, WorkflowId};
 
 impl Cycle {
@@ -19,7 +19,7 @@ impl Cycle {
     /// [`Cycle::resume`].
     pub(crate) fn restore(id: WorkflowId, workflow: Arc<Workflow>, records: &[Record]) -> Option<Cycle> {
         let own = records.iter().find_map(|record| match record {
-            Record::Cycle(cycle) => Some(cycle),
+            Record::Cycle(cycle) if !(cycle.ahead && cycle.ended.is_some()) => Some(cycle),
             _ => None,
         })?;
         let mut cycle = Cycle::new(CycleKey { workflow: id, time: own.time }, workflow, own.cold_start);
@@ -48,6 +48,18 @@ impl Cycle {
             .restore_facts(&tasks.chain(inputs).chain(self.orphans.iter().cloned()).collect::<Vec<Record>>());
         (cycle.expired, cycle.stalled) = (self.expired, self.stalled);
         cycle
+    }
+
+    /// The records that make a stored cycle which never opened count as one that was never heard of.
+    pub(crate) fn withdrawal(&self, now: Time) -> Vec<Record> {
+        let fresh = Cycle::new(self.key, self.workflow.clone(), self.cold_start);
+        let decided =
+            self.tasks().filter(|&(task, run)| run.state.is_final() || !self.marks(task).is_empty());
+        let mut own = fresh.record();
+        if let Record::Cycle(own) = &mut own {
+            own.ended = Some((now, CycleEnd::Expired));
+        }
+        decided.map(|(task, _)| fresh.task_record(task)).chain([own]).collect()
     }
 
     /// Notes the end of an attempt whose task the workflow no longer has. Returns the record to save.

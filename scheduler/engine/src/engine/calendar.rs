@@ -5,7 +5,7 @@ use std::sync::Arc;
 use isotach_workflow::{Missed, Span, Time, Workflow};
 
 use super::Engine;
-use crate::{Cycle, CycleEnd, CycleKey, Note, Phase, Record, Refusal, WorkflowId, WorkflowRecord};
+use crate::{Cycle, CycleKey, Note, Phase, Record, Refusal, WorkflowId, WorkflowRecord};
 
 /// A workflow has at most this many cycles ahead of the present, and this many tasks in them beyond the
 /// first. What lies further off is reserved for as a block.
@@ -183,9 +183,7 @@ impl Engine {
     /// One that is stored for an operator's sake must not come back at the next start.
     fn drop_ahead(&mut self, key: CycleKey) {
         if self.cycles[&key].ordered {
-            let at = self.now;
-            self.cycle_mut(key).phase = Phase::Ended { at, end: CycleEnd::Expired };
-            self.save(|engine| engine.cycles[&key].record());
+            self.cycles[&key].withdrawal(self.now).into_iter().for_each(|record| self.save(|_| record));
         }
         self.drop_cycle(key);
     }

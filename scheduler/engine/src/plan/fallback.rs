@@ -61,7 +61,7 @@ pub(super) fn allow_for_queueing(part: &mut Part, placed: &Outlook, snapshot: &S
     let Some(sooner) = worst.filter(|&worst| worst > NOTICEABLE) else { return false };
     let urgencies = Arc::make_mut(&mut part.urgencies);
     for (task, _) in movable() {
-        urgencies.fallbacks.entry(*task).and_modify(|urgency| urgency.margin = urgency.margin + sooner);
+        urgencies.fallbacks.entry(*task).and_modify(|urgency| urgency.margin += sooner);
     }
     let pass = Pass::new(&part.cycle, &part.urgencies, snapshot.now).run(&part.free.outside);
     part.free = Arc::new(part.outlook(pass, part.free.outside.clone(), snapshot));

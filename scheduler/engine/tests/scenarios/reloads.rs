@@ -69,3 +69,21 @@ fn a_running_task_that_is_removed_and_brought_back_runs_once() {
         assert_eq!(world.endings(), [CycleEnd::Done]);
     }
 }
+
+#[test]
+fn a_held_cycle_that_leaves_the_schedule_runs_only_if_it_is_put_back() {
+    let every =
+        |period: &str| format!("name: w\ncycles: {{every: {period}}}\ntasks: {{t: {{~ runtime: 1m}}}}");
+    for (last, runs) in [("2h", 0), ("1h", 1)] {
+        let mut world = World::with_nodes(1);
+        world.load(&every("1h"));
+        world.run_until("00:10");
+        world.operate(Action::Hold, "01:00 t");
+        world.load(&every("2h"));
+        world.load(&every(last));
+        world.run_until("00:20");
+        world.outage_until("01:10");
+        world.run_until("01:30");
+        assert_eq!((world.runs_of("01:00 t").len(), world.openings().len()), (runs, 1 + runs));
+    }
+}
