@@ -19,6 +19,8 @@ const SEARCH_DEPTH: u32 = 8;
 const SEARCH_STEPS: u32 = 32;
 /// Later tasks are listed by a later plan.
 const UPCOMING_LISTED: usize = 4096;
+/// A wider grid makes neighbouring windows overlap, and every node of a peak is lost to long jobs.
+const COARSEST: Span = Span::MINUTE;
 /// Shares go to the fullest node that has room, which keeps them from scattering much further than this.
 const SCATTERED_NODES: i64 = 6;
 
@@ -311,7 +313,7 @@ fn extra_nodes(request: Request, wanted: Load) -> u32 {
 
 /// The grid points on either side of a time. The grid widens with distance, so that far cycles make few steps.
 fn coarsen(time: Time, now: Time) -> (Time, Time) {
-    let step = 1 << ((time - now).millis() / 64).max(1).ilog2();
+    let step = 1 << ((time - now) / 64).clamp(Span::from_millis(1), COARSEST).millis().ilog2();
     let below = time.millis() & !(step - 1);
     (Time::from_millis(below), Time::from_millis(if below == time.millis() { below } else { below + step }))
 }

@@ -49,7 +49,10 @@ pub(super) fn contested_grounds(
 ) -> Option<Vec<Ground>> {
     let contested = |((pool, _), planned): ((PoolId, &str), &PoolPlan)| {
         let capacity = snapshot.sizes[pool.index()].usable_load();
-        let wanted = planned.reserved.with_ending(&snapshot.unevictable[pool.index()]);
+        // Under a baseline, jobs stand in the windows all the time, and nothing is done about it.
+        let heeds_jobs = matches!(snapshot.protection, Protection::Graph(_));
+        let wanted =
+            planned.reserved.with_ending(if heeds_jobs { &snapshot.unevictable[pool.index()] } else { &[] });
         wanted.first_above(snapshot.now, Time::NEVER, capacity).is_some()
     };
     let misfit = |part: &Part| part.has_misfit();

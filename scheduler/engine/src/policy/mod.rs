@@ -99,7 +99,7 @@ impl Policy {
     /// With the settings that suit it best.
     pub fn named(name: &str) -> Result<Policy, String> {
         let easy = |borrowers| Queueing::Easy { borrowers };
-        let margins = Margins { before: Span::MINUTE * 2, after: 0.1, height: 1.0 };
+        let margins = Margins { before: Span::ZERO, after: 0.0, height: 1.0 };
         let (protection, queueing, victims) = match name.to_ascii_lowercase().as_str() {
             "isotach" => return Ok(Policy::default()),
             "static" => (Protection::Rectangles(margins), easy(Borrowers::None), Victims::None),
