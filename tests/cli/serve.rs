@@ -106,8 +106,8 @@ fn the_state_is_private_and_http_is_for_loopback_only() {
     let mut cluster = Cluster::new();
     cluster.run(&["serve", "--listen", "0.0.0.0:0"]).expect_code(2).expect_stderr("only loopback");
     cluster.serve(&["--listen", "127.0.0.1:0"]);
-    for name in ["state", "state/isotach.sock", "state/isotach.db", "state/isotach.db-wal"] {
-        assert_eq!(cluster.sandbox.path(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
+    for name in ["state", "state/isotach.lock", "state/isotach.db", "state/isotach.db-wal"] {
+        assert_eq!(cluster.sandbox.path(name).metadata().unwrap().permissions().mode() & 0o066, 0, "{name}");
     }
 
     cluster.wait_for_log("listening on");

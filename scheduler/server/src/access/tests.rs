@@ -152,3 +152,27 @@ async fn an_invitation_or_a_certificate_opens_only_what_a_node_needs() {
         assert_eq!(open, expected, "{pass:?}");
     }
 }
+
+#[tokio::test]
+async fn an_open_call_ends_when_its_token_is_revoked() {
+    let rig = Rig::start();
+    let caller = rig.api().sign_in(&rig.token(Role::Viewer).await).unwrap();
+    let api = rig.api().call(caller, "Follow", |api| async { Ok(api) }).await.unwrap();
+    let mut withdrawn = std::pin::pin!(api.withdrawn());
+    assert!(tokio::time::timeout(std::time::Duration::ZERO, &mut withdrawn).await.is_err());
+    rig.api().revoke_token(&rig.api().tokens().tokens[0].id).await.unwrap();
+    withdrawn.await;
+}
+
+#[tokio::test]
+async fn a_secret_that_is_not_set_is_an_alarm_before_any_task_needs_it() {
+    let state = tempfile::tempdir().unwrap();
+    let text = "name: w\nsecrets: KEY\ntasks: {a: {run: x}}";
+    let workflow = isotach_workflow::Workflow::parse(&state.path().join("w.yaml"), text).unwrap().workflow;
+    let server = Server::start(Config::new(state.path().into(), vec![workflow.into()])).unwrap();
+    let alarms = async || server.api().status(Default::default()).await.unwrap().alarms;
+    assert!(alarms().await[0].contains("isotach secrets set KEY"));
+    let secret = isotach_proto::client::Secret { name: "KEY".into(), account: None, value: Some("x".into()) };
+    server.api().set_secret(secret).await.unwrap();
+    assert!(alarms().await.is_empty());
+}

@@ -1,6 +1,9 @@
 //! Secrets go in by name, and come out only in the environment of an account's tasks.
 
+use std::sync::Arc;
+
 use isotach_proto::client::{Secret, SecretList};
+use isotach_workflow::Workflow;
 
 use super::users::check_user;
 use super::{Api, Error, ensure_valid};
@@ -40,6 +43,21 @@ impl Api {
             Some(Secret { name: name.into(), account: Some(account.into()), value: None })
         };
         SecretList { secrets: self.registry().secrets.keys().filter_map(view).collect() }
+    }
+
+    /// So that someone hears of them before a cycle needs them. `run` may have its own.
+    pub(super) fn missing_secrets(&self, workflows: &[Arc<Workflow>]) -> Vec<String> {
+        let mut alarms = Vec::new();
+        for workflow in workflows.iter().filter(|_| self.shared.jobs.is_some()) {
+            let Some(account) = workflow.runs_as.get() else { continue };
+            for name in
+                workflow.secrets.iter().filter(|name| self.shared.door.secret(account, name).is_none())
+            {
+                let command = format!("isotach secrets set {name} --account {account}");
+                alarms.push(format!("{} needs a secret that is not set: `{command}`", workflow.name));
+            }
+        }
+        alarms
     }
 
     /// Blots out secrets that a task has printed, as `set -x` does. Offsets stay as they are.

@@ -30,7 +30,8 @@ impl Api {
         let scene = self.inspect(Scene::of).await?;
         let risks = self.risks().borrow().clone();
         let catalog = self.shared.catalog().clone();
-        let alarms = self.store_failure().borrow().iter().cloned().chain(catalog.alarms()).collect();
+        let faults = catalog.alarms().chain(self.missing_secrets(&catalog.workflows));
+        let alarms = self.store_failure().borrow().iter().cloned().chain(faults).collect();
         let present = Present { scene, risks, workflows: catalog.workflows, alarms, running: true };
         self.read(move |store| present.overview(store, &request)).await
     }
