@@ -2,7 +2,6 @@
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use isotach_proto::client::Anchor;
@@ -36,7 +35,7 @@ pub struct Target {
 
 impl Target {
     /// Runs `calls` against the scheduler or, if none is running, against the state that it left.
-    pub fn with_client(&self, calls: impl AsyncFnOnce(&mut Client) -> Result<ExitCode>) -> Result<ExitCode> {
+    pub fn with_client<T>(&self, calls: impl AsyncFnOnce(&mut Client) -> Result<T>) -> Result<T> {
         self.with_service(async |it| calls(&mut Client::new(it).max_decoding_message_size(usize::MAX)).await)
     }
 
@@ -50,7 +49,8 @@ impl Target {
         })
     }
 
-    fn with_service<T>(&self, calls: impl AsyncFnOnce(Service) -> Result<T>) -> Result<T> {
+    /// As [`Target::with_client`], for any service's client.
+    pub fn with_service<T>(&self, calls: impl AsyncFnOnce(Service) -> Result<T>) -> Result<T> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(async { calls(self.connect().await?).await })
     }

@@ -1,5 +1,6 @@
 //! The `isotach` command line: parse, call, print.
 
+mod board;
 mod client;
 mod commands;
 mod consent;

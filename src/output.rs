@@ -25,6 +25,11 @@ pub fn json(document: &impl Serialize) -> io::Result<()> {
     out.flush()
 }
 
+/// Whether standard output can be redrawn.
+pub fn is_live_terminal() -> bool {
+    io::stdout().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+}
+
 /// Whether `stream` should get colour.
 pub fn wants_colour(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use isotach_engine::TaskState;
-use isotach_proto::client::{Cycle, Deadline, Fallback, Happening, Input, Task};
+use isotach_proto::client::{Alarm, Cycle, Deadline, Fallback, Happening, Input, Task};
 use isotach_server::wall_time;
 use isotach_workflow::{Span, Time, counted};
 
@@ -42,8 +42,28 @@ pub fn elapsed(from: &str, to: Option<&str>) -> Span {
 /// One line of a log, with `within` left off the front of its subject.
 pub fn happening(happening: &Happening, within: &str) -> String {
     let subject = happening.subject.strip_prefix(within).unwrap_or(&happening.subject);
-    let level = if happening.level == "info" { String::new() } else { format!("{}: ", happening.level) };
+    let level = if happening.level == "info" || subject.starts_with(&happening.level) {
+        String::new()
+    } else {
+        format!("{}: ", happening.level)
+    };
     one_line(&format!("{}  {level}{subject} {}", to_second(&happening.time), happening.text))
+}
+
+/// Only one that still calls for someone is in capitals.
+pub fn alarm(alarm: &Alarm) -> String {
+    let Alarm { id, severity, state, text, .. } = alarm;
+    let by = alarm.acknowledged.as_ref().and_then(|it| it.by.as_deref()).unwrap_or_default();
+    let head = match &**state {
+        "open" => format!("ALARM {id} ({severity}"),
+        "acknowledged" => format!("Alarm {id} (acknowledged by {by}"),
+        state => format!("Alarm {id} ({state}"),
+    };
+    let mut lines = vec![format!("{head}, raised {}): {text}", clock(&alarm.raised))];
+    let details =
+        [&alarm.threatens, &alarm.remedy].into_iter().filter(|it| state != "cleared" && !it.is_empty());
+    lines.extend(details.map(|detail| format!("  {detail}")));
+    lines.iter().map(|line| one_line(line)).collect::<Vec<_>>().join("\n")
 }
 
 pub fn count(cycle: &Cycle, state: TaskState) -> u32 {

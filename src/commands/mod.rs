@@ -1,6 +1,7 @@
 //! One module for each command, with its `Args` and a `run` that takes them.
 
 mod agent;
+mod alarms;
 mod audit;
 mod book;
 mod cancel;
@@ -18,6 +19,7 @@ mod nodes;
 mod orders;
 mod plan;
 mod reload;
+mod report;
 mod run;
 mod secrets;
 mod serve;
@@ -63,6 +65,8 @@ commands! {
     Status => status,
     Why => why,
     WhatIf => what_if,
+    Alarms => alarms,
+    Report => report,
     Logs => logs,
     #[command(flatten)]
     Orders => orders,

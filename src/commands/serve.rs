@@ -69,6 +69,8 @@ pub struct Args {
     /// tried elsewhere. An outage of the scheduler that lasts as long kills all running work
     #[arg(long, value_name = "DURATION", value_parser = parse_positive)]
     lease: Option<Span>,
+    #[command(flatten)]
+    site: super::alarms::SiteOption,
     /// Write the log as one JSON object a line
     #[arg(long)]
     log_json: bool,
@@ -91,6 +93,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         fence_command: args.fence_command.clone(),
         alarms,
         folder: args.folder.as_deref().and_then(|folder| folder.canonicalize().ok()),
+        site: args.site.load()?,
         ..Config::new(args.state.clone(), workflows)
     };
     let certificate_lifetime = args.certificate_lifetime;

@@ -1,14 +1,21 @@
 //! `isotach status`: the state of things, short enough to read at 03:00.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use isotach_proto::client::{Overview, Pool, Reservation, StatusRequest};
 use isotach_workflow::{Time, counted};
+use tokio::time::timeout;
 
+use crate::board;
 use crate::client::{Target, reply};
 use crate::output::{self, one_line};
 use crate::wording::{self, clock};
+
+/// A board that waited longer would show stale news as fresh.
+const WATCH_PATIENCE: Duration = Duration::from_secs(10);
+const ALARMS_SHOWN: usize = 12;
 
 /// Show cycles, deadlines, what waits and why
 ///
@@ -27,6 +34,9 @@ pub struct Args {
     /// List every task, deadline and input
     #[arg(long)]
     all: bool,
+    /// Keep it up to date until Ctrl-C
+    #[arg(long, short, conflicts_with = "json")]
+    watch: bool,
     /// Print one JSON document
     #[arg(long)]
     json: bool,
@@ -35,16 +45,21 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let request = request(&args);
-    args.target.with_client(async |client| {
-        let overview = reply(client.get_status(request).await)?;
-        if args.json {
-            output::json(&overview)?
-        } else {
-            output::line(text(&overview))?
-        }
-        Ok(ExitCode::SUCCESS)
-    })
+    let look = || args.target.with_client(async |client| reply(client.get_status(request(&args)).await));
+    if args.watch {
+        let look_briefly = || {
+            args.target.with_client(async |client| {
+                let answer = timeout(WATCH_PATIENCE, client.get_status(request(&args))).await;
+                Ok(text(&reply(answer.ok().context("the scheduler does not answer")?)?))
+            })
+        };
+        match board::watch(look_briefly)? {}
+    } else if args.json {
+        output::json(&look()?)?
+    } else {
+        output::line(text(&look()?))?
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn request(args: &Args) -> StatusRequest {
@@ -65,9 +80,22 @@ fn text(overview: &Overview) -> String {
     let now = wording::to_second(&overview.now);
     let mut head = vec![match overview.running {
         true => format!("At {now}"),
-        false => format!("At {now} no scheduler is running. This is the state that the last one left."),
+        false => {
+            format!("At {now}\nNote: no scheduler is running. This is the state that the last one left.")
+        }
     }];
-    head.extend(overview.alarms.iter().map(|alarm| format!("ALARM: {}", one_line(alarm))));
+    let unnumbered =
+        overview.alarms.iter().filter(|text| overview.open_alarms.iter().all(|it| it.text != **text));
+    head.extend(unnumbered.map(|alarm| format!("ALARM: {}", one_line(alarm))));
+    let mut alarms: Vec<_> = overview.open_alarms.iter().collect();
+    alarms.sort_by_key(|alarm| (alarm.state != "open", alarm.severity != "critical"));
+    head.extend(alarms.iter().take(ALARMS_SHOWN).map(|alarm| wording::alarm(alarm)));
+    if alarms.len() > ALARMS_SHOWN {
+        head.push(format!(
+            "and {}: see `isotach alarms`",
+            counted(alarms.len() - ALARMS_SHOWN, "more alarm")
+        ));
+    }
 
     let mut sections = vec![head.join("\n")];
     sections.extend(overview.cycles.iter().map(wording::cycle));

@@ -1,6 +1,7 @@
 //! Drives the real binary from outside.
 
 mod agents;
+mod alerts;
 mod arrival;
 mod check;
 mod cluster;
@@ -12,8 +13,11 @@ mod jobs;
 mod operating;
 mod plan;
 mod readme;
+mod receivers;
 mod remote;
+mod report;
 mod run;
+mod runbook;
 mod secrets;
 mod serve;
 mod simulate;

@@ -197,7 +197,7 @@ fn status_stays_short_for_a_huge_cycle_and_can_be_narrowed() {
     );
     sandbox.run(RUN).expect_code(1);
     let status = |args: &[&str]| sandbox.run(&[&["status", "--state", "state"], args].concat());
-    assert!(status(&[]).expect_stdout("post[n=1] +19999").stdout.lines().count() < 12);
+    assert!(status(&[]).expect_stdout("post[n=1] +19999").stdout.lines().count() < 16);
     let narrowed = status(&["flow/2020010100/post[n=7]", "--json"]).json();
     assert_eq!(narrowed["cycles"][0]["tasks"][0]["id"], "flow/20200101T0000Z/post[n=7]");
     status(&["flwo"]).expect_code(1).expect_stderr("the scheduler has flow");

@@ -68,6 +68,7 @@ impl Sandbox {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_isotach"));
         command.args(args).current_dir(self.folder.path()).stdin(Stdio::null());
+        command.env_remove("ISOTACH_SITE").env("NO_PROXY", "127.0.0.1,localhost");
         command.env_remove("ISOTACH_STATE").env("TMPDIR", self.path("tmp"));
         command
     }

@@ -22,7 +22,7 @@ mod yaml;
 
 /// Text and YAML with places, for other readers whose errors should look like the loader's.
 pub mod source {
-    pub use crate::problem::{Place, Source};
+    pub use crate::problem::{Place, Source, choices};
     pub use crate::yaml::{Document, Node, read_text};
 }
 

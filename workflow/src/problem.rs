@@ -121,12 +121,12 @@ impl Problem {
         self.0.place.line_and_column()
     }
 
-    pub(crate) fn help(mut self, help: impl Into<Option<String>>) -> Problem {
+    pub fn help(mut self, help: impl Into<Option<String>>) -> Problem {
         self.0.help = help.into();
         self
     }
 
-    pub(crate) fn hint(self, help: &str) -> Problem {
+    pub fn hint(self, help: &str) -> Problem {
         self.help(help.to_owned())
     }
 
@@ -215,7 +215,7 @@ impl Problems {
         self.sort();
     }
 
-    pub(crate) fn push(&mut self, problem: Problem) {
+    pub fn push(&mut self, problem: Problem) {
         let is_error = problem.severity() == Severity::Error;
         self.errors_met += usize::from(is_error);
         if !self.seen.insert((problem.file().to_owned(), problem.0.place.bytes.clone(), problem.severity())) {
@@ -290,7 +290,7 @@ pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
 }
 
 /// Suggests the nearest of a few known words, or else lists them.
-pub(crate) fn choices<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
+pub fn choices<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let known: Vec<&str> = known.into_iter().collect();
     match nearest(word, known.iter().copied()) {
         Some(nearest) => Some(format!("did you mean `{nearest}`?")),

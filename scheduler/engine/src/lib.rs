@@ -4,6 +4,7 @@
 //! the [`Effect`]s. When the engine wants a new [`Plan`], the driver calls [`plan`] on a [`Snapshot`], on any
 //! thread, and hands the result back as an event. The same inputs always give the same effects.
 
+pub mod alarms;
 mod attempt;
 mod booking;
 mod capacity;
@@ -14,6 +15,7 @@ mod effect;
 mod engine;
 mod event;
 mod explain;
+mod hindsight;
 mod history;
 mod ids;
 mod job;
@@ -35,6 +37,7 @@ pub use effect::{Admission, Claimant, Effect, Fencer, Launch, NodeNews, Note, Se
 pub use engine::{Engine, Settings, Start};
 pub use event::{Event, Held, NodeSpec, Outcome, Report, Sighting};
 pub use explain::{Cause, JobWaiting, Prospect, Unmet, Waiting};
+pub use hindsight::{Blame, hindsight};
 pub use history::{Samples, Subject};
 pub use ids::{AttemptId, CycleKey, InputKey, InputRef, JobId, NodeId, PoolId, TaskKey, TaskRef, WorkflowId};
 pub use job::{Eviction, Job, JobEnd, JobSpec, JobState};

@@ -7,6 +7,8 @@ use std::time::Duration;
 use isotach_engine::{Eviction, Settings};
 use isotach_workflow::{Span, Time, Workflow};
 
+use crate::alerts::Site;
+
 pub struct Config {
     /// The folder of the store and the socket. It is made if it is missing.
     pub state: PathBuf,
@@ -26,6 +28,7 @@ pub struct Config {
     pub alarms: Vec<String>,
     /// Without it, only this host can reach the scheduler.
     pub cluster: Option<Cluster>,
+    pub site: Site,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -71,6 +74,7 @@ impl Config {
             fence_command: None,
             alarms: Vec::new(),
             cluster: None,
+            site: Site::default(),
         }
     }
 }

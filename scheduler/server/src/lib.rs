@@ -11,6 +11,7 @@
 
 mod access;
 mod accounts;
+pub mod alerts;
 mod api;
 mod authors;
 mod catalog;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use crate::alerts::Alerts;
 use crate::api::{Api, Shared};
 use crate::authors;
 use crate::config::{Config, Mode};
@@ -18,6 +19,7 @@ pub struct Server {
     api: Api,
     inbox: Inbox,
     socket: PathBuf,
+    alerts: Option<Alerts>,
     /// The driver and the gRPC server. Only the driver ends of its own accord without an error.
     tasks: JoinSet<Result<()>>,
 }
@@ -30,13 +32,15 @@ impl Server {
         let (inbox, messages) = mpsc::unbounded_channel();
         let (socket, heartbeat) = (isotach_proto::socket_of_state(&config.state), config.heartbeat);
         let cluster = config.cluster.clone();
+        let (site, mode) = (config.site.clone(), config.mode.clone());
         let shared = Arc::new(Shared::new(&config));
         let driver = Driver::open(config, inbox.clone(), shared.clone())?;
-        let api = Api::of_running(shared, inbox.clone());
+        let api = Api::of_running(shared.clone(), inbox.clone());
+        let alerts = Some(Alerts::start(api.clone(), shared, site, mode)?);
         let mut tasks = JoinSet::new();
         tasks.spawn(grpc::serve(&socket, cluster, api.clone(), inbox.clone(), heartbeat)?);
         tasks.spawn(driver.run(messages));
-        Ok(Server { api, inbox, socket, tasks })
+        Ok(Server { api, inbox, socket, alerts, tasks })
     }
 
     pub fn api(&self) -> &Api {
@@ -50,6 +54,9 @@ impl Server {
 
     /// Saves and syncs all that it has heard, and lets go of the state. Running work is left to run.
     pub async fn stop(mut self) -> Result<()> {
+        if let Some(alerts) = self.alerts.take() {
+            alerts.finish().await;
+        }
         // The next scheduler may bind this path as soon as the driver has let go of the lock.
         let _ = std::fs::remove_file(&self.socket);
         self.inbox.send(Message::Stop).ok().context("the scheduler has already stopped")?;

@@ -12,7 +12,7 @@ env:
   L96_PACE: "0.3"
 
 inputs:
-  observations:
+  data:
     file: "cycles/{cycle:%Y%m%dT%H%M%S}/observations.txt"
     expected: 4s
     settle: 1s
@@ -20,9 +20,9 @@ inputs:
 tasks:
   analysis:
     needs:
-      - observations
+      - data
       - forecast[-EVERY].step >= 6
-    run: l96 analyse "$ISOTACH_INPUT_OBSERVATIONS"
+    run: l96 analyse "$ISOTACH_INPUT_DATA"
     resources: {nodes: 3}
     runtime: 1s
   forecast:

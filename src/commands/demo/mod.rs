@@ -12,7 +12,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use isotach_proto::client::StatusRequest;
 use isotach_server::{Api, Config};
 use isotach_workflow::Span;
 use tempfile::TempDir;
@@ -29,7 +28,6 @@ const NODES: u32 = 6;
 const CORES: u32 = 2;
 /// Two cycles show everything, unless the machine is so busy that one misses its chance.
 const MOST_CYCLES: u32 = 3;
-const LOOK: Duration = Duration::from_millis(500);
 
 /// Watch a small weather centre at work, for about a minute
 ///
@@ -95,7 +93,7 @@ fn node(state: &Path, name: String) -> Result<isotach_agents::Config> {
 
 async fn wait_for_nodes(api: &Api) -> Result<()> {
     while api.nodes().await?.nodes.len() < NODES as usize {
-        sleep(LOOK / 10).await;
+        sleep(Duration::from_millis(50)).await;
     }
     Ok(())
 }
@@ -105,15 +103,11 @@ async fn tell(args: &Args, api: &Api, state: &Path, story: &mut Story) -> Result
     output::line(introduction(state)?)?;
     wait_for_nodes(api).await?;
     // The reservation grows as nodes join. Its last size is the one to tell.
-    sleep(LOOK * 2).await;
+    sleep(Duration::from_secs(1)).await;
     let mut journal = api.follower(Some(0));
-    let mut looks = tokio::time::interval(LOOK);
     let mut has_summed_up = false;
     loop {
-        tokio::select! {
-            happenings = journal.next() => story.hear(&happenings)?,
-            _ = looks.tick() => story.see(&api.status(StatusRequest::default()).await?)?,
-        }
+        story.hear(&journal.next().await)?;
         let is_told = story.is_complete() && story.cycles_ended() >= 2 || story.cycles_ended() >= MOST_CYCLES;
         if args.keep_running && is_told && !std::mem::replace(&mut has_summed_up, true) {
             output::line(format_args!("{}\n\nThe demo goes on until Ctrl-C.\n", story.summary()))?;
@@ -141,7 +135,7 @@ Every {every} a forecast cycle waits for observations, analyses them and runs a 
 all the nodes. Its products are due {every} after it opens. Researchers want the same nodes, for
 short jobs and for a long climate run. Everything below is reported by the scheduler as it happens.
 
-To look for yourself, in another terminal (try `jobs` and `nodes` too):
+To look for yourself, in another terminal (`--watch` keeps it up to date):
 
     {program} status --state {state}
 "

@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use isotach_proto::client::{Happening, Overview};
-use isotach_workflow::{Span, Time, counted};
+use isotach_proto::client::Happening;
+use isotach_workflow::{Time, counted};
 
 use super::centre::Calendar;
 use crate::output;
 
 const INDENT: &str = "           ";
-/// Data that is this far past its expected time is called late.
-const NOTICEABLY_LATE: Span = Span::from_secs(3);
 
 /// What the demo sets out to show.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +27,6 @@ pub struct Story {
     seen: BTreeMap<Sight, String>,
     /// By subject, as in `job 2`.
     job_names: BTreeMap<String, String>,
-    last_late_cycle: String,
     has_lent: bool,
     has_stalled: bool,
     cycles_ended: u32,
@@ -67,8 +64,8 @@ impl Sight {
                  save its work. It will carry on from there when the cycle is over."
             }
             Sight::LateData => {
-                "The analysis must wait. The scheduler plans again around the delay, and\n\
-                 keeps the nodes at hand so that no more time is lost when the data comes."
+                "The observations are overdue. Duty staff would hear of it now, once, and\n\
+                 long before the deadline. The nodes are kept at hand for when the data comes."
             }
             Sight::DeadlineMet => "The products are out on time, on nodes that research had filled.",
         }
@@ -81,7 +78,6 @@ impl Story {
             calendar,
             seen: BTreeMap::new(),
             job_names: BTreeMap::new(),
-            last_late_cycle: String::new(),
             has_lent: false,
             has_stalled: false,
             cycles_ended: 0,
@@ -115,6 +111,7 @@ impl Story {
                 "reservation_made" => Some(Sight::Reservation),
                 "job_backfilled" => Some(Sight::Backfill),
                 "job_evicting" if happening.text.contains("lorenz96/") => Some(Sight::Eviction),
+                "alarm_raised" if happening.text.contains("/data has not come") => Some(Sight::LateData),
                 "deadline_met" => Some(Sight::DeadlineMet),
                 _ => None,
             };
@@ -124,24 +121,6 @@ impl Story {
                     "A LOAN. This job is too long for any gap, but it can checkpoint, so it may use\n\
                          reserved nodes until the moment that they are needed.",
                 )?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Data that does not come makes no happening, so it is read off the status.
-    pub fn see(&mut self, overview: &Overview) -> io::Result<()> {
-        let time = |text: &str| text.parse::<Time>().ok();
-        for cycle in overview.cycles.iter().filter(|cycle| cycle.state == "open") {
-            for input in cycle.inputs.iter().filter(|input| input.state == "awaited") {
-                let Some(expected) = &input.expected else { continue };
-                let overdue = time(&overview.now).zip(time(expected)).map(|(now, expected)| now - expected);
-                if overdue > Some(NOTICEABLY_LATE) && cycle.id > self.last_late_cycle {
-                    self.last_late_cycle = cycle.id.clone();
-                    let text =
-                        format!("{}/{} were expected at {expected} and have not come", cycle.id, input.name);
-                    self.tell(&overview.now, &text, Some(Sight::LateData))?;
-                }
             }
         }
         Ok(())
@@ -181,6 +160,9 @@ impl Story {
         match self.job_names.get(subject) {
             Some(name) if !text.starts_with(name) => format!("{subject} {name} {text}"),
             _ if subject.starts_with("pool ") => format!("the scheduler {text}"),
+            _ if subject.starts_with("alarm ") => {
+                format!("{subject} {}", text.split([';', '(', '.']).next().unwrap_or_default().trim_end())
+            }
             _ => format!("{subject} {text}"),
         }
     }

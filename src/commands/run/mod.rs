@@ -44,6 +44,8 @@ pub struct Args {
     /// Waive needs on earlier cycles
     #[arg(long)]
     cold_start: bool,
+    #[command(flatten)]
+    site: super::alarms::SiteOption,
     /// Print one JSON document at the end, and nothing before
     #[arg(long)]
     json: bool,
@@ -96,6 +98,7 @@ async fn run_cycle(args: &Args, workflow: Workflow, time: Time, state: &Path) ->
     let workflows = load_neighbours(&workflow).into_iter().chain([workflow]).map(Arc::new).collect();
     let config = Config {
         mode: Mode::OneCycle { workflow: name.clone(), time },
+        site: args.site.load()?,
         task_env: Some(super::submit::environment().into_iter().collect()),
         ..Config::new(state.into(), workflows)
     };

@@ -1,7 +1,6 @@
 //! What `run` shows while it runs: a live bar on a terminal, every happening in a pipe.
 
 use std::collections::BTreeSet;
-use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
@@ -31,9 +30,7 @@ enum Surface {
 
 impl Progress {
     pub fn new(prefix: String, silent: bool) -> Progress {
-        let is_live =
-            io::stdout().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
-        let surface = match (silent, is_live) {
+        let surface = match (silent, output::is_live_terminal()) {
             (true, _) => Surface::Silent,
             (false, false) => Surface::Pipe,
             (false, true) => {

@@ -1,5 +1,6 @@
 //! The engine, driven on a virtual clock. Each test states a situation, lets time pass and checks the outcome.
 
+mod alarms;
 mod calendar;
 mod capacity;
 mod clock;

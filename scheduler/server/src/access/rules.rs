@@ -40,6 +40,14 @@ pub const RULES: &[Rule] = &[
     changes("Book", Operator),
     changes("Unbook", Operator),
     reads("ListBookings", Viewer),
+    // Desk
+    reads("ListAlarms", Viewer),
+    changes("AcknowledgeAlarms", Operator),
+    changes("EscalateAlarms", Operator),
+    changes("ClearAlarms", Operator),
+    changes("SilenceAlarms", Operator),
+    changes("UnsilenceAlarms", Operator),
+    reads("GetReport", Viewer),
     // Access
     reads("WhoAmI", Viewer),
     reads("ListUsers", Administrator),

@@ -2,6 +2,7 @@
 //!
 //! Commands go to the driver. Views take a snapshot there and are built on another thread.
 
+mod alarms;
 mod calls;
 mod capacity;
 mod jobs;
@@ -9,6 +10,7 @@ mod logs;
 mod members;
 mod orders;
 mod reload;
+mod report;
 mod risk;
 mod secrets;
 mod status;
@@ -25,6 +27,7 @@ use isotach_workflow::{Span, Time};
 use tokio::sync::{oneshot, watch};
 
 use crate::access::{Deed, Role};
+use crate::alerts::Desk;
 use crate::catalog::Catalog;
 use crate::clock::wall_time;
 use crate::config::{Config, JobDefaults, Mode};
@@ -85,6 +88,7 @@ pub struct Shared {
     pub risks: watch::Sender<Arc<isotach_engine::Risks>>,
     pondering: Arc<tokio::sync::Mutex<()>>,
     pub door: calls::Door,
+    pub desk: Desk,
     store_failure: watch::Sender<Option<String>>,
     state: Box<Path>,
     catalog: Mutex<Catalog>,
@@ -99,6 +103,7 @@ impl Shared {
         Shared {
             journal: Arc::default(),
             door: calls::Door::default(),
+            desk: Desk::default(),
             readers: Readers::of(&config.state),
             risks: watch::Sender::default(),
             pondering: Arc::default(),
@@ -179,7 +184,7 @@ impl Api {
     }
 
     /// `look` runs on the driver's loop, so it must only copy what it needs.
-    async fn inspect<T: Send + 'static>(
+    pub(crate) async fn inspect<T: Send + 'static>(
         &self,
         look: impl FnOnce(&Engine, Time) -> T + Send + 'static,
     ) -> Result<T, Error> {

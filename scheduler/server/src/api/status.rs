@@ -14,7 +14,7 @@ use crate::store::Reader;
 use crate::views::{self, Detail, Scene};
 
 /// A scheduler's workflows and present state.
-struct Present {
+pub(super) struct Present {
     scene: Scene,
     risks: Arc<Risks>,
     workflows: Vec<Arc<Workflow>>,
@@ -24,8 +24,18 @@ struct Present {
 
 impl Api {
     pub async fn status(&self, request: StatusRequest) -> Result<Overview, Error> {
+        let open_alarms = self.open_alarms(request.workflow.as_deref()).await?;
+        let overview = self.with_present(move |present, store| present.overview(store, &request)).await?;
+        Ok(Overview { open_alarms, ..overview })
+    }
+
+    /// Runs `read` on a thread that may block.
+    pub(super) async fn with_present<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(Present, Reader) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
         if !self.is_running() {
-            return self.read(move |store| Present::stored(store)?.overview(store, &request)).await;
+            return self.read(move |store| read(Present::stored(store)?, store)).await;
         }
         let scene = self.inspect(Scene::of).await?;
         let risks = self.risks().borrow().clone();
@@ -33,7 +43,7 @@ impl Api {
         let faults = catalog.alarms().chain(self.missing_secrets(&catalog.workflows));
         let alarms = self.store_failure().borrow().iter().cloned().chain(faults).collect();
         let present = Present { scene, risks, workflows: catalog.workflows, alarms, running: true };
-        self.read(move |store| present.overview(store, &request)).await
+        self.read(move |store| read(present, store)).await
     }
 }
 
@@ -105,6 +115,7 @@ impl Present {
             jobs_waiting,
             jobs_running,
             alarms: self.alarms,
+            open_alarms: Vec::new(),
         })
     }
 
@@ -125,7 +136,7 @@ impl Present {
         Ok(())
     }
 
-    fn chosen_workflows(&self, name: Option<&str>) -> Result<Vec<&Arc<Workflow>>, Error> {
+    pub(super) fn chosen_workflows(&self, name: Option<&str>) -> Result<Vec<&Arc<Workflow>>, Error> {
         let chosen: Vec<_> =
             self.workflows.iter().filter(|it| name.is_none_or(|name| *it.name == *name)).collect();
         match name {

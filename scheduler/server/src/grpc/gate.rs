@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use isotach_proto::client::access_server::{self, AccessServer};
+use isotach_proto::client::desk_server;
 use isotach_proto::client::scheduler_server::{self, SchedulerServer};
 use isotach_proto::client::{MAX_SCRIPT_BYTES, REASON_HEADER};
 use tonic::body::Body;
@@ -95,6 +96,7 @@ async fn route(service: &str, api: Api, others: Routes, mut request: Request<Bod
         scheduler_server::SERVICE_NAME => {
             SchedulerServer::new(api).max_decoding_message_size(most).oneshot(request).await
         }
+        desk_server::SERVICE_NAME => desk_server::DeskServer::new(api).oneshot(request).await,
         access_server::SERVICE_NAME => {
             AccessServer::new(api).max_decoding_message_size(MAX_SMALL_REQUEST_BYTES).oneshot(request).await
         }

@@ -3,6 +3,7 @@
 mod access;
 mod agents;
 mod clients;
+mod desk;
 mod gate;
 mod listen;
 

@@ -4,6 +4,7 @@
 //! Commits are numbered, and [`Syncer`] reports from its own thread which of them have reached the disk.
 
 mod access;
+mod alarms;
 mod lock;
 mod read;
 mod sync;
@@ -29,6 +30,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("0001-first.sql")),
     M::up(include_str!("0002-access.sql")),
     M::up(include_str!("0003-versions.sql")),
+    M::up(include_str!("0004-alarms.sql")),
 ];
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 

@@ -78,6 +78,13 @@ impl Reader<'_> {
         Ok(self.column(sql, (workflow, after.millis()))?.into_iter().map(Time::from_millis).collect())
     }
 
+    /// Oldest first, from `since` and before `until`.
+    pub fn cycles_between(self, workflow: &str, since: Time, until: Time) -> Result<Vec<Time>> {
+        let sql = "SELECT cycle FROM cycles WHERE workflow = ? AND cycle >= ? AND cycle < ? ORDER BY cycle";
+        let times = self.column(sql, (workflow, since.millis(), until.millis()))?;
+        Ok(times.into_iter().map(Time::from_millis).collect())
+    }
+
     pub fn last_ended_cycle(self, workflow: &str) -> Result<Option<Time>> {
         let sql = "SELECT cycle FROM cycles WHERE workflow = ? AND NOT live ORDER BY cycle DESC LIMIT 1";
         Ok(self.column(sql, [workflow])?.pop().map(Time::from_millis))
@@ -150,7 +157,7 @@ impl Reader<'_> {
         Ok(self.0.prepare_cached(sql)?.query_map(key, |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
-    fn values<T: DeserializeOwned>(self, sql: &str, key: impl Params) -> Result<Vec<T>> {
+    pub(super) fn values<T: DeserializeOwned>(self, sql: &str, key: impl Params) -> Result<Vec<T>> {
         self.records(sql, key, |value| value)
     }
 

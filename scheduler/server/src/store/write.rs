@@ -24,6 +24,7 @@ pub enum Write {
     /// Every node has reported since writes may have been lost.
     Recovered,
     Access(Change),
+    Alarms(isotach_engine::alarms::Unsaved),
     /// An entry of the audit log, with why it failed if it did.
     Deed(Time, Deed, Option<String>),
 }
@@ -41,6 +42,7 @@ impl Write {
                 let row = (&*workflow.name, workflow.path.as_os_str().as_bytes());
                 run(db, "REPLACE INTO workflow_files VALUES (?, ?)", row)
             }
+            Write::Alarms(unsaved) => super::alarms::save(db, unsaved),
             Write::Access(change) => access::save_change(db, change),
             Write::Deed(time, deed, failure) => {
                 access::save_deed(db, *time, deed, failure.as_deref().unwrap_or("done"))
@@ -108,7 +110,7 @@ fn save_job(db: &Connection, job: &Job) -> Result<()> {
     run(db, "REPLACE INTO jobs VALUES (?, ?, ?, ?)", (id, !ended, running, json(job)?))
 }
 
-fn run(db: &Connection, sql: &str, row: impl Params) -> Result<()> {
+pub(super) fn run(db: &Connection, sql: &str, row: impl Params) -> Result<()> {
     db.prepare_cached(sql)?.execute(row)?;
     Ok(())
 }

@@ -1,19 +1,23 @@
 //! The engine's state and records as the messages of `isotach.proto`, which every front end shows.
 
+mod alarms;
 mod changes;
 mod cycles;
 mod deadlines;
 mod happenings;
 mod nodes;
+mod report;
 mod reservations;
 mod risks;
 pub mod why;
 mod work;
 
+pub use alarms::{alarm, alarm_entry, alarm_news, alarm_on, silence};
 pub use changes::{Edit, change};
 pub use cycles::{Detail, cycle};
 pub use happenings::happening;
 pub use nodes::Scene;
+pub use report::Tally;
 pub use reservations::{Stretch, booking, reservations};
 pub use risks::risk;
 pub use work::{attempt, job};

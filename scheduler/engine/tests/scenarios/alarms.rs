@@ -1,0 +1,282 @@
+//! One alarm for each cause, and what becomes of it.
+
+use isotach_engine::alarms::{
+    Alarm, Board, Kind, News, Route, Severity, Silence, Threat, Trouble, Word, troubles,
+};
+
+use crate::world::*;
+
+const REGIONAL: &str = "
+    name: w
+    inputs:
+      obs: {file: obs, expected: 20m}
+    tasks:
+      member: {~ needs: obs, each: {number: 1..3}, runtime: 30m}
+      post: {~ needs: member, each: {step: 1..4}, runtime: 10m, deadline: 2h}";
+
+/// Someone who looks once a minute, and has one channel that takes everything.
+struct Desk {
+    board: Board,
+    /// With the minute at which each was sent.
+    sent: Vec<(i64, News, Alarm)>,
+    minute: i64,
+}
+
+fn route(channel: &str) -> Route {
+    Route { channel: channel.into(), ..Route::default() }
+}
+
+impl Desk {
+    fn new() -> Desk {
+        Desk {
+            board: Board::new(vec![route("duty")], Vec::new(), Vec::new(), 0),
+            sent: Vec::new(),
+            minute: 0,
+        }
+    }
+
+    fn watch(&mut self, world: &mut World, minutes: i64) {
+        for _ in 0..minutes {
+            self.minute += 1;
+            world.run_until(&format!("00:{}", self.minute));
+            let snapshot = world.snapshot();
+            self.board.observe(world.now, troubles(&snapshot, &assess(&snapshot)));
+            while let Some(notice) = self.board.next_notice(world.now, "duty") {
+                self.board.sent(world.now, &notice, Ok(()));
+                self.sent.push((self.minute, notice.news, notice.alarm));
+            }
+        }
+    }
+
+    fn news(&self) -> Vec<(u64, News)> {
+        self.sent.iter().map(|(_, news, alarm)| (alarm.id, *news)).collect()
+    }
+}
+
+#[test]
+fn a_cycle_that_goes_well_raises_nothing_though_it_evicts_a_job() {
+    let (mut world, mut desk) = (World::with_nodes(1), Desk::new());
+    world.submit(job("climate", 1, "5h").evictable(Eviction::Checkpoint, "1m"));
+    world.arrives("obs", "22m");
+    world.start(REGIONAL);
+    desk.watch(&mut world, 150);
+    assert!(world.notes.iter().any(|note| matches!(note, Note::Evicting { .. })));
+    assert_eq!(desk.news(), []);
+}
+
+#[test]
+fn data_that_never_comes_is_one_alarm_that_names_its_products_long_before_they_are_late() {
+    let (mut world, mut desk) = (World::with_nodes(1), Desk::new());
+    world.start(REGIONAL);
+    desk.watch(&mut world, 180);
+    assert_eq!(desk.news(), [(1, News::Raised), (1, News::Worsened), (1, News::Worsened)]);
+
+    let (minute, _, first) = &desk.sent[0];
+    assert_eq!(
+        (*minute, first.trouble.kind, first.trouble.severity),
+        (25, Kind::InputOverdue, Severity::Warning)
+    );
+    let product = &first.trouble.products[0];
+    assert_eq!((&*product.task, product.alike), ("w/20261231T0000Z/post[step=1]", 3));
+    let (minute, _, second) = &desk.sent[1];
+    assert!(*minute <= 90, "{minute}");
+    assert_eq!((second.worst_threat, second.trouble.severity), (Threat::AtRisk, Severity::Critical));
+    assert_eq!(desk.sent[2].2.worst_threat, Threat::Late);
+}
+
+#[test]
+fn late_data_that_comes_in_time_clears_its_alarm() {
+    let (mut world, mut desk) = (World::with_nodes(1), Desk::new());
+    world.arrives("obs", "30m");
+    world.start(REGIONAL);
+    desk.watch(&mut world, 150);
+    assert_eq!(desk.news(), [(1, News::Raised), (1, News::Cleared)]);
+}
+
+#[test]
+fn members_that_fail_alike_are_one_alarm_with_the_stall_and_the_later_cycles_that_they_block() {
+    let (mut world, mut desk) = (World::with_nodes(1), Desk::new());
+    (1..=3).for_each(|number| world.script(&format!("00:00 member[number={number}]"), [fails_after("5m")]));
+    world.load(
+        "
+         name: w
+         cycles: {every: 1h, start: 2026123100}
+         tasks:
+           member: {~ each: {number: 1..3}, runtime: 10m}
+           post: {~ needs: 'member and post[-1h]', runtime: 1m, deadline: 50m}",
+    );
+    desk.watch(&mut world, 200);
+    assert!(desk.board.alarms().next().unwrap().trouble.products.len() >= 4);
+    assert!(desk.sent.iter().all(|(.., alarm)| alarm.id == 1), "{:#?}", desk.sent);
+    let first = &desk.sent[0].2.trouble;
+    assert_eq!((first.kind, first.parts.len()), (Kind::Failed, 3));
+}
+
+#[test]
+fn a_failure_that_is_retried_in_good_time_calls_nobody() {
+    let (mut world, mut desk) = (World::with_nodes(1), Desk::new());
+    world.script("a", [fails_after("5m"), takes("10m")]);
+    world.start("{name: w, tasks: {a: {~ runtime: 10m, retries: 1, deadline: 2h}}}");
+    desk.watch(&mut world, 30);
+    assert_eq!(desk.news(), []);
+}
+
+#[test]
+fn a_stall_names_what_blocks_it() {
+    let (mut world, mut desk) = (World::with_nodes(1), Desk::new());
+    world.start("{name: w, tasks: {a: {~ needs: operator}}}");
+    desk.watch(&mut world, 5);
+    let trouble = &desk.sent[0].2.trouble;
+    assert_eq!(trouble.kind, Kind::Stalled);
+    assert!(trouble.text.contains("a needs operator"), "{}", trouble.text);
+}
+
+#[test]
+fn nodes_that_are_lost_together_are_one_alarm_until_they_are_fenced() {
+    let (mut world, mut desk) = (World::with_nodes(3), Desk::new());
+    desk.watch(&mut world, 1);
+    ["n0", "n1"].iter().for_each(|node| world.switch_off(node));
+    desk.watch(&mut world, 5);
+    assert_eq!(desk.sent[0].2.trouble.text, "2 nodes are lost: n0, n1");
+    ["n0", "n1"].iter().for_each(|node| world.fence(node));
+    desk.watch(&mut world, 1);
+    assert_eq!(desk.news(), [(1, News::Raised), (1, News::Cleared)]);
+}
+
+#[test]
+fn hindsight_blames_the_greatest_loss_of_time() {
+    for (arrival, member, blame) in [
+        ("100m", "35m", "obs came 1h20m late"),
+        ("25m", "2h", "member[number=3] took 1h30m longer than declared"),
+    ] {
+        let mut world = World::with_nodes(1);
+        world.arrives("obs", arrival);
+        world.script("member[number=3]", [takes(member)]);
+        world.start(&REGIONAL.replace("2h}", "2h}\n      last: {~ needs: operator}"));
+        world.run_until("03:00");
+        let post = "post[step=1]";
+        assert_eq!(hindsight(world.cycle_of(post), world.key_of(post).task).text, blame);
+    }
+}
+
+mod board {
+    use super::*;
+
+    fn trouble(severity: Severity) -> Trouble {
+        Trouble::new("task:w/1/a".into(), Kind::Failed, severity, "a has failed".into())
+    }
+
+    fn word(clock: &str) -> Word {
+        Word { at: at(clock), by: Some("ann".into()), reason: String::new() }
+    }
+
+    fn board(routes: impl Into<Vec<Route>>) -> Board {
+        Board::new(routes.into(), Vec::new(), Vec::new(), 0)
+    }
+
+    /// Observes, and delivers what `channel` is then owed.
+    fn step(board: &mut Board, clock: &str, troubles: &[Trouble], channel: &str) -> Option<News> {
+        board.observe(at(clock), troubles.into());
+        let notice = board.next_notice(at(clock), channel)?;
+        board.sent(at(clock), &notice, Ok(()));
+        Some(notice.news)
+    }
+
+    #[test]
+    fn a_trouble_that_comes_and_goes_raises_nothing_or_once() {
+        let mut board = board([route("duty")]);
+        let unsteady = [Trouble { confirm: span("90s"), calm: span("5m"), ..trouble(Severity::Warning) }];
+        let told: Vec<_> = (0..)
+            .zip("x.x.xx.xxx.x..x...x.......".chars())
+            .filter_map(|(minute, mark)| {
+                let present = &unsteady[..usize::from(mark == 'x')];
+                Some((minute, step(&mut board, &format!("00:{minute}"), present, "duty")?))
+            })
+            .collect();
+        assert_eq!(told, [(9, News::Raised), (24, News::Cleared)]);
+    }
+
+    #[test]
+    fn the_next_in_line_is_called_only_if_nobody_acknowledges_or_it_gets_worse() {
+        let mut board = board([Route { after: span("15m"), ..route("chief") }]);
+        let (mild, grave) = ([trouble(Severity::Warning)], [trouble(Severity::Critical)]);
+        assert_eq!(step(&mut board, "00:00", &mild, "chief"), None);
+        board.acknowledge(1, word("00:10")).unwrap();
+        assert_eq!(step(&mut board, "00:30", &mild, "chief"), None);
+        assert_eq!(step(&mut board, "00:40", &grave, "chief"), None);
+        assert_eq!(step(&mut board, "00:54", &grave, "chief"), None);
+        assert_eq!(step(&mut board, "00:55", &grave, "chief"), Some(News::Escalated));
+        assert_eq!(step(&mut board, "02:00", &grave, "chief"), None);
+    }
+
+    #[test]
+    fn a_silence_holds_an_alarm_back_until_it_ends() {
+        for pattern in ["*", "failed", "task:w/*", "*/a", "task:*/1/*", "task:w/1/a"] {
+            let mut board = board([route("duty")]);
+            board.silence(Silence { pattern: pattern.into(), until: at("01:00"), word: word("00:00") });
+            assert_eq!(step(&mut board, "00:10", &[trouble(Severity::Critical)], "duty"), None, "{pattern}");
+            assert_eq!(step(&mut board, "01:00", &[trouble(Severity::Critical)], "duty"), Some(News::Raised));
+        }
+        let alarm = Alarm::new(1, at("00:00"), trouble(Severity::Warning));
+        for pattern in ["task", "late", "*/b", "task:w/1/a*a"] {
+            assert!(
+                !Silence { pattern: pattern.into(), until: at("01:00"), word: word("00:00") }.covers(&alarm)
+            );
+        }
+    }
+
+    #[test]
+    fn what_an_operator_has_cleared_returns_only_if_it_gets_worse_or_comes_back() {
+        let mut board = board([route("duty")]);
+        let (mild, grave) = ([trouble(Severity::Warning)], [trouble(Severity::Critical)]);
+        step(&mut board, "00:00", &mild, "duty");
+        board.clear(1, word("00:01")).unwrap();
+        assert_eq!(step(&mut board, "00:02", &mild, "duty"), Some(News::Cleared));
+        assert_eq!(step(&mut board, "00:03", &mild, "duty"), None);
+        assert_eq!(step(&mut board, "00:04", &grave, "duty"), Some(News::Raised));
+        board.clear(2, word("00:05")).unwrap();
+        assert_eq!(step(&mut board, "00:06", &[], "duty"), Some(News::Cleared));
+        assert_eq!(step(&mut board, "00:07", &mild, "duty"), Some(News::Raised));
+    }
+
+    #[test]
+    fn a_failing_channel_is_tried_less_often_and_reported_through_the_others() {
+        let mut board = board([route("pager"), route("mail")]);
+        let mut tries = Vec::new();
+        for second in 0..200 {
+            let now = at("00:00") + Span::from_secs(second);
+            board.observe(now, [vec![trouble(Severity::Critical)], board.channel_troubles()].concat());
+            if let Some(notice) = board.next_notice(now, "pager") {
+                board.sent(now, &notice, Err("refused".into()));
+                tries.push(second);
+            }
+        }
+        assert_eq!(tries, [0, 1, 3, 7, 15, 31, 63, 123, 183]);
+        let about_pager = board.alarms().nth(1).unwrap();
+        assert_eq!(about_pager.trouble.text, "alerts do not reach `pager`: refused");
+        assert_eq!(about_pager.posts.keys().collect::<Vec<_>>(), ["mail"]);
+    }
+
+    #[test]
+    fn a_restart_repeats_no_message_and_loses_none() {
+        let routes = || vec![route("told"), route("owed")];
+        let (mut board, present) = (board(routes()), [trouble(Severity::Critical)]);
+        step(&mut board, "00:00", &present, "told");
+        let mut board = Board::new(routes(), board.take_unsaved().unwrap().alarms, Vec::new(), 1);
+        assert_eq!(step(&mut board, "00:05", &present, "told"), None);
+        assert_eq!(step(&mut board, "00:05", &present, "owed"), Some(News::Raised));
+    }
+
+    #[test]
+    fn an_alarm_leaves_memory_once_it_is_cleared_told_and_saved() {
+        let mut board = board([route("duty")]);
+        step(&mut board, "00:00", &[trouble(Severity::Critical)], "duty");
+        step(&mut board, "00:01", &[], "duty");
+        for succeeded in [false, true] {
+            assert_eq!(board.alarms().count(), 1);
+            let unsaved = board.take_unsaved().unwrap();
+            board.saved(unsaved, succeeded);
+        }
+        assert_eq!(board.alarms().count(), 0);
+    }
+}

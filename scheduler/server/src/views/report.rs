@@ -1,0 +1,121 @@
+//! Punctuality, misses and drift, tallied one cycle at a time.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use isotach_engine::{Cycle, TaskState, hindsight};
+use isotach_proto::client::{Drift, Miss, Punctuality, Report};
+use isotach_workflow::{Span, TaskIx, Template, Time};
+
+const MOST_MISSES: usize = 10_000;
+/// Fewer cycles than this show no drift.
+const LEAST_CYCLES: usize = 4;
+
+/// A workflow and the name of some of its tasks.
+type Name = (Arc<str>, Arc<str>);
+
+#[derive(Default)]
+pub struct Tally {
+    products: BTreeMap<Name, (Punctuality, Vec<Span>)>,
+    misses: Vec<Miss>,
+    /// What is declared, and each cycle's median.
+    runtimes: BTreeMap<Name, (Option<Span>, Vec<Span>)>,
+}
+
+impl Tally {
+    /// A workflow's cycles must come oldest first.
+    pub fn add(&mut self, cycle: &Cycle, now: Time) {
+        for template in cycle.graph.templates.iter().filter(|_| !cycle.research) {
+            let name = (cycle.workflow.name.clone(), template.name.clone());
+            self.add_deadlines(cycle, template, &name, now);
+            let runs = template.tasks.clone().map(|task| cycle.task(TaskIx(task)));
+            let runs = runs.filter(|run| run.state == TaskState::Succeeded && run.tries > 0);
+            let mut lengths: Vec<_> = runs.filter_map(|run| Some(run.ended()? - run.started()?)).collect();
+            if let Some(length) = median(&mut lengths) {
+                let (declared, medians) = self.runtimes.entry(name).or_default();
+                *declared = template.runtime;
+                medians.push(length);
+            }
+        }
+    }
+
+    fn add_deadlines(&mut self, cycle: &Cycle, template: &Template, name: &Name, now: Time) {
+        // With how late each is.
+        let mut missed: Vec<(Option<Span>, Time, TaskIx)> = Vec::new();
+        for task in template.tasks.clone().map(TaskIx) {
+            let (run, Some(due)) = (cycle.task(task), cycle.deadline(task)) else { continue };
+            let made = run.ended().filter(|_| run.state == TaskState::Succeeded);
+            if made.is_none() && (run.state == TaskState::Skipped || now <= due) {
+                continue;
+            }
+            let (counts, spares) = self.products.entry(name.clone()).or_default();
+            counts.due += 1;
+            counts.degraded += u32::from(made.is_some() && cycle.is_degraded());
+            spares.extend(made.map(|made| due - made));
+            match made {
+                Some(made) if made <= due => counts.on_time += 1,
+                Some(_) => counts.late += 1,
+                None => counts.not_produced += 1,
+            }
+            missed
+                .extend(made.is_none_or(|made| made > due).then(|| (made.map(|made| made - due), due, task)));
+        }
+        let worst = missed.iter().min_by_key(|&&(late, due, _)| (late.map(|late| -late), due));
+        let Some(&(late, due, task)) = worst else { return };
+        let blame = hindsight(cycle, task);
+        self.misses.push(Miss {
+            workflow: name.0.to_string(),
+            cycle: cycle.key.time.to_string(),
+            task: cycle.graph.task_name(task),
+            alike: missed.len() as u32 - 1,
+            due: due.to_string(),
+            late_s: late.map(Span::as_secs_f64),
+            cause: blame.kind.into(),
+            text: blame.text,
+        });
+    }
+
+    pub fn report(mut self, since: Time, until: Time) -> Report {
+        let product =
+            |((workflow, product), (counts, mut spares)): (Name, (Punctuality, Vec<Span>))| Punctuality {
+                workflow: workflow.to_string(),
+                product: product.to_string(),
+                median_spare_s: median(&mut spares).map(Span::as_secs_f64),
+                least_spare_s: spares.iter().min().map(|spare| spare.as_secs_f64()),
+                ..counts
+            };
+        let mut drift: Vec<_> = self.runtimes.into_iter().filter_map(drift).collect();
+        drift.sort_by(|a, b| b.change.abs().total_cmp(&a.change.abs()));
+        self.misses.sort_by(|a, b| a.cycle.cmp(&b.cycle));
+        let omitted = self.misses.len().saturating_sub(MOST_MISSES);
+        Report {
+            since: since.to_string(),
+            until: until.to_string(),
+            products: self.products.into_iter().map(product).collect(),
+            misses: self.misses.split_off(omitted),
+            misses_omitted: omitted as u32,
+            drift,
+        }
+    }
+}
+
+fn drift(((workflow, task), (declared, mut medians)): (Name, (Option<Span>, Vec<Span>))) -> Option<Drift> {
+    let cycles = Some(medians.len()).filter(|&cycles| cycles >= LEAST_CYCLES)?;
+    let (earlier, later) = medians.split_at_mut(cycles / 2);
+    let (earlier_s, later_s) = (median(earlier)?.as_secs_f64(), median(later)?.as_secs_f64());
+    Some(Drift {
+        workflow: workflow.to_string(),
+        task: task.to_string(),
+        cycles: cycles as u32,
+        declared_s: declared.map(Span::as_secs_f64),
+        earlier_s,
+        later_s,
+        change: (later_s - earlier_s) / earlier_s.max(0.001),
+    })
+}
+
+fn median(spans: &mut [Span]) -> Option<Span> {
+    spans.sort_unstable();
+    let (above, below) = (*spans.get(spans.len() / 2)?, spans[(spans.len() - 1) / 2]);
+    Some((above + below) / 2)
+}
