@@ -1,10 +1,11 @@
-//! The input watcher: how soon it reports a rename, and what it costs to wait for 50,000 files.
+//! Input files: how soon a rename is reported and starts a task, and what it costs to wait for 50,000.
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use isotach_server::inputs::{Sighting, Watcher};
 use isotach_workflow::{InputFile, Span};
@@ -16,6 +17,7 @@ const PENDING: u32 = 50_000;
 const ROUND: Duration = Duration::from_millis(33_500);
 
 fn main() {
+    time_starts();
     time_renames("an existing folder", true);
     time_renames("a new folder", false);
     cost_of_waiting("absent", |_| ());
@@ -23,7 +25,42 @@ fn main() {
 }
 
 fn input(path: PathBuf) -> InputFile {
-    InputFile { path, marker: None, messages: None, settle: Span::SECOND }
+    InputFile { path, settle: Span::SECOND, ..InputFile::default() }
+}
+
+/// With the real binary. The start of the task's shell is included.
+fn time_starts() {
+    let root = tempfile::tempdir().unwrap();
+    let path = |name: &str| root.path().join(name);
+    let flow = format!(
+        "name: flow
+inputs: {{obs: {{each: {{n: 0..{RENAMES}}}, file: 'in/{{n}}'}}}}
+tasks: {{take: {{each: {{n: 0..{RENAMES}}}, needs: obs, run: 'echo $EPOCHREALTIME > started$n'}}}}"
+    );
+    fs::write(path("flow.yaml"), flow).unwrap();
+    fs::create_dir(path("in")).unwrap();
+    let mut run = Command::new(env!("CARGO_BIN_EXE_isotach"));
+    run.args(["run", "flow.yaml"]).current_dir(&root).env("LC_ALL", "C").stdout(Stdio::null());
+    let mut run = run.spawn().unwrap();
+    let delay = |n: usize| {
+        fs::write(path("staged"), "data").unwrap();
+        sleep(Duration::from_millis(20));
+        let renamed = UNIX_EPOCH.elapsed().unwrap();
+        fs::rename(path("staged"), path(&format!("in/{n}"))).unwrap();
+        loop {
+            sleep(Duration::from_millis(20));
+            if let Ok(started) =
+                fs::read_to_string(path(&format!("started{n}"))).unwrap_or_default().trim().parse()
+            {
+                break Duration::from_secs_f64(started) - renamed;
+            }
+        }
+    };
+    // The first waits for the scheduler to start.
+    let mut delays = (0..=RENAMES).map(delay).collect::<Vec<_>>().split_off(1);
+    assert!(run.wait().unwrap().success());
+    delays.sort();
+    println!("rename to task start: median {:.2?}, slowest {:.2?}", delays[RENAMES / 2], delays[RENAMES - 1]);
 }
 
 fn time_renames(into: &str, folder_exists: bool) {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow};
 use isotach_proto::client::Anchor;
 use isotach_proto::client::access_client::AccessClient;
+use isotach_proto::client::inputs_client::InputsClient;
 use isotach_proto::client::scheduler_client::SchedulerClient;
 use isotach_proto::{Address, tls};
 use isotach_server::{Api, client_service};
@@ -46,6 +47,16 @@ impl Target {
     ) -> Result<T> {
         self.with_service(async |it| {
             calls(&mut AccessClient::new(it).max_decoding_message_size(usize::MAX)).await
+        })
+    }
+
+    /// As [`Target::with_client`], for inputs.
+    pub fn with_inputs<T>(
+        &self,
+        calls: impl AsyncFnOnce(&mut InputsClient<Service>) -> Result<T>,
+    ) -> Result<T> {
+        self.with_service(async |it| {
+            calls(&mut InputsClient::new(it).max_decoding_message_size(usize::MAX)).await
         })
     }
 

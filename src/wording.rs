@@ -147,7 +147,8 @@ pub fn input_text(input: &Input) -> String {
         }
         return text;
     };
-    input.reason.as_ref().map_or_else(|| format!("arrived {at}"), |reason| format!("cut off {at}: {reason}"))
+    let verb = if input.state == "arrived" { "arrived" } else { "cut off" };
+    input.reason.as_ref().map_or_else(|| format!("{verb} {at}"), |reason| format!("{verb} {at}: {reason}"))
 }
 
 fn task_row(task: &Task) -> Vec<String> {

@@ -16,7 +16,7 @@
 //! agent.shut_down(grace).await?;
 //! ```
 
-mod accounts;
+pub mod accounts;
 mod agent;
 mod clock;
 mod config;

@@ -120,7 +120,9 @@ fn of_state(state: &Path) -> Vec<Finding> {
         problem(
             "state",
             "no stranger can replace it",
-            writable.map(|it| format!("anyone can change {}: keep the state where only its owner can", it.display())),
+            writable.map(|it| {
+                format!("anyone can change {}: keep the state where only its owner can", it.display())
+            }),
         ),
         limit(
             "socket",

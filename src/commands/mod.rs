@@ -2,6 +2,7 @@
 
 mod agent;
 mod alarms;
+mod arrived;
 mod audit;
 mod book;
 mod cancel;
@@ -12,6 +13,7 @@ mod doctor;
 mod event;
 mod imagined;
 mod import;
+mod inputs;
 mod jobs;
 mod logs;
 mod meter;
@@ -68,6 +70,8 @@ commands! {
     Alarms => alarms,
     Report => report,
     Logs => logs,
+    Inputs => inputs,
+    Arrived => arrived,
     #[command(flatten)]
     Orders => orders,
     Reload => reload,

@@ -28,7 +28,7 @@ pub struct Args {
     /// Where the scheduler keeps its state. It should be on a local disk
     #[arg(long, env = "ISOTACH_STATE", value_name = "DIR")]
     state: PathBuf,
-    /// Serve /healthz over HTTP on this loopback address
+    /// Serve /healthz and the webhook for inputs over HTTP on this loopback address
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
     /// Take agents and commands from other hosts here, over TLS
@@ -137,7 +137,7 @@ async fn serve(args: &Args, config: Config) -> Result<ExitCode> {
     }
     if let Some(listener) = listener {
         output::warn(format_args!("listening on http://{}", listener.local_addr()?));
-        tokio::spawn(isotach_web::http::serve(listener, move || api.is_healthy()));
+        tokio::spawn(isotach_web::http::serve(listener, api));
     }
 
     loop {

@@ -7,13 +7,13 @@ use crate::support::{Background, Sandbox, wait_until};
 
 const MESSAGE_LENGTH: usize = 1000;
 
-fn bufr(messages: usize) -> Vec<u8> {
+pub fn bufr(messages: usize) -> Vec<u8> {
     let length = (MESSAGE_LENGTH as u16).to_be_bytes();
     [&b"BUFR\0"[..], &length, &[4], &[0; MESSAGE_LENGTH - 12], b"7777"].concat().repeat(messages)
 }
 
 /// Runs a cycle whose one task copies its input, `in/obs.bin`, to `taken`.
-fn start_cycle(sandbox: &Sandbox, input_keys: &str) -> Background {
+pub fn start_cycle(sandbox: &Sandbox, input_keys: &str) -> Background {
     let workflow = format!(
         "name: arrival
 inputs:
@@ -31,7 +31,7 @@ tasks:
 }
 
 #[track_caller]
-fn expect_held_back(sandbox: &Sandbox, reason: &str) {
+pub fn expect_held_back(sandbox: &Sandbox, reason: &str) {
     wait_until(&format!("the status says `{reason}`"), || {
         let mut status = sandbox.command(&["status"]);
         status.env("ISOTACH_STATE", sandbox.path("state"));

@@ -117,3 +117,32 @@ fn a_workflow_runs_as_its_account_or_its_author_and_never_above_its_author() {
     assert_eq!(who, ["root root\n", "daemon daemon\n", "nobody nobody\n", ""]);
     cluster.run(&["status"]).expect_stdout("it would run as root, but nobody can change");
 }
+
+#[test]
+fn a_root_scheduler_fetches_and_probes_with_only_the_rights_of_the_workflows_account() {
+    let Cluster { sandbox, .. } = &shared_host();
+    let nginx = crate::servers::Server::nginx(sandbox);
+    sandbox.write("www/data", "data");
+    sandbox.write("roots/own", "");
+    fs::set_permissions(sandbox.path("roots"), Permissions::from_mode(0o775)).unwrap();
+    let keys = format!("url: 'http://127.0.0.1:{}/data', cutoff: 1h", nginx.plain);
+    let workflow = format!(
+        "name: w
+account: {ONE}
+inputs:
+  allowed: {{file: in/data, {keys}}}
+  forbidden: {{file: roots/data, {keys}}}
+  probed: {{probe: id -un > who; id -G >> who}}
+tasks: {{t: {{needs: [allowed, forbidden, probed], run: 'true'}}}}"
+    );
+    sandbox.write("w.yaml", workflow);
+    let _run = sandbox.start(&["run", "w.yaml", "--cycle", "2026010100", "--state", "state"]);
+    crate::servers::expect_shown(sandbox, "Permission denied");
+    wait_until("the probe has run", || sandbox.read("who") == format!("{ONE}\n{}\n", id("-g", ONE)));
+    wait_until("the other file is fetched", || sandbox.path("in/data").exists());
+    assert_eq!(
+        std::os::unix::fs::MetadataExt::uid(&sandbox.path("in/data").metadata().unwrap()),
+        id("-u", ONE)
+    );
+    assert_eq!(fs::read_dir(sandbox.path("roots")).unwrap().count(), 1);
+}

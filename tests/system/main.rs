@@ -5,8 +5,11 @@ mod accounts;
 #[path = "../cli/cluster.rs"]
 mod cluster;
 mod ecflow;
+mod fetching;
 mod grib_products;
 mod limits;
+mod servers;
 #[allow(dead_code)]
 #[path = "../cli/support.rs"]
 mod support;
+mod wis2;

@@ -27,10 +27,10 @@ pub mod source {
 }
 
 pub use folder::{Folder, check_neighbours, load_folder, load_neighbours};
+pub use graph::{Auth, Files, Http, InputFile, MOST_FILES, Means, Probe, Quota, Source, Subscription, Wis2};
 pub use graph::{
-    Fact, Fallback, Gate, GateIx, Graph, Input, InputFile, InputIx, InputSignal, InputTemplate,
-    InputTemplateIx, Limit, LimitIx, Meter, Outside, OutsideIx, Script, Selection, Signal, Step, Task,
-    TaskIx, Template, TemplateIx,
+    Fact, Fallback, Gate, GateIx, Graph, Input, InputIx, InputSignal, InputTemplate, InputTemplateIx, Limit,
+    LimitIx, Meter, Outside, OutsideIx, Script, Selection, Signal, Step, Task, TaskIx, Template, TemplateIx,
 };
 pub use problem::{Problem, Problems, Severity};
 pub use resources::{Amount, Request};

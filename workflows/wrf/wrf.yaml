@@ -13,6 +13,10 @@ env:
 inputs:
   gfs:
     each: {step: 0..48/3}
+    # To switch to another server, change this line: the README lists some.
+    url: "https://noaa-gfs-bdp-pds.s3.amazonaws.com/gfs.{cycle:%Y%m%d/%H}/atmos/gfs.t{cycle:%H}z.pgrb2.0p25.f{step:03}"
+    # NCEP publishes a file's index once the file is complete.
+    marker: "{url}.idx"
     file: "gfs/{cycle:%Y%m%d%H}/gfs.t{cycle:%H}z.pgrb2.0p25.f{step:03}"
     expected: {first: 3h32m, last: 3h47m}
     cutoff: 6h

@@ -22,6 +22,13 @@ pub enum Command {
         cold_start: bool,
     },
     Operate(Box<Order>),
+    /// An input's sender says that it is complete or, with a `correction`, that it has changed since.
+    Announce {
+        workflow: Arc<str>,
+        time: Time,
+        input: String,
+        correction: Option<String>,
+    },
     Submit(JobSpec),
     Cancel(JobId),
     /// Gives a node no new work. What it runs is left to end.

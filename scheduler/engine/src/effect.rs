@@ -144,6 +144,15 @@ pub enum Note {
         input: InputRef,
         at: Time,
     },
+    /// It has arrived in part, or a substitute has.
+    InputFellShort {
+        input: InputRef,
+        shortfall: String,
+    },
+    InputCorrected {
+        input: InputRef,
+        what: String,
+    },
     InputCutOff {
         input: InputRef,
         reason: String,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use isotach_workflow::{Amount, Span, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, AttemptRecord, CycleKey, InputKey, NodeId, Plan, Record};
+use crate::{AttemptId, AttemptRecord, CycleKey, Delivery, InputKey, NodeId, Plan, Record};
 
 /// Something that has happened. A repeated or outdated event changes nothing.
 #[derive(Debug)]
@@ -116,6 +116,18 @@ pub enum Sighting {
     },
     /// The answer to [`Effect::LastLook`](crate::Effect::LastLook), with the reason.
     Absent(String),
+    /// As `Arrived`, for an input that is more than a plain file.
+    Delivered {
+        at: Time,
+        delivery: Box<Delivery>,
+    },
+    /// As `Absent`, for a set of which too little came.
+    Short {
+        reason: String,
+        delivery: Box<Delivery>,
+    },
+    /// Its sender has changed or withdrawn it since it arrived.
+    Corrected(String),
 }
 
 impl Outcome {

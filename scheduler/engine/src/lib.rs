@@ -32,7 +32,9 @@ pub use attempt::{Attempt, Owner};
 pub use booking::{Booked, Booking};
 pub use capacity::NodeSet;
 pub use command::{Command, Refusal, Reply};
-pub use cycle::{Cycle, CycleEnd, FallbackChoice, InputState, Marks, Members, Phase, TaskRun, TaskState};
+pub use cycle::{
+    Cycle, CycleEnd, Delivery, FallbackChoice, InputState, Marks, Members, Phase, TaskRun, TaskState,
+};
 pub use effect::{Admission, Claimant, Effect, Fencer, Launch, NodeNews, Note, Sequel, StopReason, Work};
 pub use engine::{Engine, Settings, Start};
 pub use event::{Event, Held, NodeSpec, Outcome, Report, Sighting};

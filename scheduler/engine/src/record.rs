@@ -6,8 +6,8 @@ use isotach_workflow::{Request, Span, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AttemptId, Booking, CycleEnd, FallbackChoice, InputState, Job, JobId, Marks, NodeSpec, Outcome, Samples,
-    StopReason, Subject, TaskState,
+    AttemptId, Booking, CycleEnd, Delivery, FallbackChoice, InputState, Job, JobId, Marks, NodeSpec, Outcome,
+    Samples, StopReason, Subject, TaskState,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,6 +84,8 @@ pub struct InputRecord {
     pub cycle: Time,
     pub name: String,
     pub state: InputState,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<Arc<Delivery>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -139,7 +141,9 @@ impl Record {
     /// Whether losing this write could make the engine decide otherwise, or overlook a node that runs work.
     pub fn must_sync(&self) -> bool {
         match self {
-            Record::Input(input) => matches!(input.state, InputState::CutOff { .. }),
+            Record::Input(input) => {
+                input.delivery.is_some() || matches!(input.state, InputState::CutOff { .. })
+            }
             Record::Task(task) => task.is_decision(),
             Record::Node(_) => true,
             _ => false,

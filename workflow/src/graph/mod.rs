@@ -6,6 +6,7 @@ mod links;
 mod members;
 mod script;
 mod select;
+mod sources;
 
 use std::ops::{Index, Range};
 use std::sync::Arc;
@@ -14,10 +15,14 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::links::Links;
-pub(crate) use self::script::{Backoff, Command, Context, FileRule};
-pub use self::script::{InputFile, Script};
+pub use self::script::Script;
+pub(crate) use self::script::{Backoff, Command, Context};
 pub(crate) use self::select::{Choice, Mismatch, Pin, Query, STATES, Wanted};
 pub use self::select::{Outside, Selection};
+pub use self::sources::{
+    Auth, Files, Http, InputFile, MOST_FILES, Means, Probe, Quota, Source, Subscription, Wis2,
+};
+pub(crate) use self::sources::{SourceRule, is_glob, split_glob};
 use crate::each::Params;
 use crate::{Request, Span, Wait};
 
@@ -162,7 +167,8 @@ pub struct InputTemplate {
     pub inputs: Range<u32>,
     pub proceed_on_cutoff: bool,
     pub(crate) params: Params,
-    pub(crate) rule: FileRule,
+    /// Its own, and then its alternatives.
+    pub(crate) sources: Vec<SourceRule>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -32,23 +32,6 @@ pub struct Script {
     pub workdir: PathBuf,
 }
 
-/// Both paths are absolute.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct InputFile {
-    pub path: PathBuf,
-    pub marker: Option<PathBuf>,
-    pub messages: Option<u32>,
-    pub settle: Span,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct FileRule {
-    pub file: Pattern,
-    pub marker: Option<Pattern>,
-    pub messages: Option<u32>,
-    pub settle: Span,
-}
-
 #[derive(Clone, Debug)]
 pub(crate) enum Command {
     Script(Arc<str>),
@@ -100,7 +83,7 @@ impl Backoff {
 }
 
 impl Context {
-    fn argv(&self, command: &Command) -> Vec<String> {
+    pub fn argv(&self, command: &Command) -> Vec<String> {
         let after_setup =
             |last: &str| self.setup.iter().map(|setup| &**setup).chain([last]).collect::<Vec<_>>().join("\n");
         let mut argv = self.shell.as_deref().cloned().unwrap_or_else(|| vec!["bash".into()]);
@@ -130,16 +113,18 @@ impl Context {
 }
 
 impl Graph {
-    pub fn input_file(&self, workflow: &Workflow, input: InputIx, cycle: Time) -> InputFile {
-        let InputTemplate { name, params, rule, inputs, .. } = self.input_template(input);
-        let filling = Filling { cycle, name, params, instance: input.0 - inputs.start };
-        let path = |pattern| path_in(&workflow.dir, pattern, filling);
-        InputFile {
-            path: path(&rule.file),
-            marker: rule.marker.as_ref().map(path),
-            messages: rule.messages,
-            settle: rule.settle,
-        }
+    /// The variable that holds an input's path. Others about it have longer names.
+    pub fn input_variable(&self, input: InputIx) -> String {
+        let name = self.input_template(input).name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        format!("ISOTACH_INPUT_{}", name.to_uppercase())
+    }
+
+    /// The variables of an input's probe.
+    pub fn probe_env(&self, workflow: &Workflow, input: InputIx, cycle: Time) -> Vec<(String, String)> {
+        let Filling { params, instance, .. } = self.input_filling(input, cycle);
+        let mut env = cycle_env(workflow, cycle);
+        env.extend(params.values(instance).map(|(name, value)| (name.to_string(), value.to_string())));
+        env.into_iter().collect()
     }
 
     /// The caller adds what only it knows: the attempt, the hosts, the missing inputs and `PATH`.
@@ -149,25 +134,19 @@ impl Graph {
         let instance = task.0 - template.tasks.start;
         let filling = Filling { cycle, name: &template.name, params: &context.params, instance };
 
-        let mut env = BTreeMap::new();
+        let mut env = cycle_env(workflow, cycle);
         let mut set = |name: &str, value: String| env.insert(name.to_owned(), value);
-        set("ISOTACH_CYCLE", cycle.to_string());
-        set("ISOTACH_WORKFLOW", workflow.name.to_string());
-        set("ISOTACH_WORKFLOW_DIR", workflow.dir.to_string_lossy().into_owned());
         set("ISOTACH_TASK", self.task_name(task));
-        for (name, format) in DATES {
-            set(name, cycle.format(format).unwrap_or_default());
-        }
         if self.cold_start {
             set("ISOTACH_COLD_START", "1".into());
         }
         if template.is_fallback {
             set("ISOTACH_FALLBACK", "1".into());
         }
-        for input in self.inputs_told(task, filling) {
-            let name = self.input_template(input).name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-            let path = self.input_file(workflow, input, cycle).path;
-            set(&format!("ISOTACH_INPUT_{}", name.to_uppercase()), path.to_string_lossy().into_owned());
+        for input in self.inputs_told(task) {
+            if let Some(path) = self.input_path(workflow, input, cycle) {
+                set(&self.input_variable(input), path.to_string_lossy().into_owned());
+            }
         }
         for (name, value) in context.params.values(instance) {
             set(name, value.to_string());
@@ -185,10 +164,12 @@ impl Graph {
     }
 
     /// Of each input, the one instance that goes with this task, if its parameters name one.
-    fn inputs_told(&self, task: TaskIx, own: Filling) -> Vec<InputIx> {
+    pub fn inputs_told(&self, task: TaskIx) -> Vec<InputIx> {
+        let own = self.template(task);
+        let (params, own_instance) = (&own.context.params, task.0 - own.tasks.start);
         let partner = |template: &InputTemplate| {
             let instance = template.params.0.iter().try_fold(0, |instance, param| {
-                let value = own.params.value(own.params.find(&param.name)?, own.instance);
+                let value = params.value(params.find(&param.name)?, own_instance);
                 Some(instance * param.len() + param.position(value)?)
             });
             Some(InputIx(template.inputs.start + instance?))
@@ -196,18 +177,33 @@ impl Graph {
         if self.input_templates.len() <= MOST_INPUTS_TOLD {
             return self.input_templates.iter().filter_map(partner).collect();
         }
-        let (mut told, mut seen, mut open) =
+        self.inputs_needed(task).into_iter().filter_map(|input| partner(self.input_template(input))).collect()
+    }
+
+    /// Those that the task's own `needs` names.
+    pub fn inputs_needed(&self, task: TaskIx) -> Vec<InputIx> {
+        let (mut needed, mut seen, mut open) =
             (Vec::new(), FxHashSet::default(), Vec::from_iter(self[task].needs));
         while let Some(gate) = open.pop() {
             if let Gate::Fact(Fact::Input(input, _)) = self[gate] {
-                told.extend(partner(self.input_template(input)));
+                needed.push(input);
             }
             open.extend(self[gate].children().iter().filter(|&&child| seen.insert(child)));
         }
-        told
+        needed
     }
 }
 
-fn path_in(dir: &Path, pattern: &Pattern, filling: Filling) -> PathBuf {
+fn cycle_env(workflow: &Workflow, cycle: Time) -> BTreeMap<String, String> {
+    let dates = DATES.map(|(name, format)| (name, cycle.format(format).unwrap_or_default()));
+    let own = [
+        ("ISOTACH_CYCLE", cycle.to_string()),
+        ("ISOTACH_WORKFLOW", workflow.name.to_string()),
+        ("ISOTACH_WORKFLOW_DIR", workflow.dir.to_string_lossy().into_owned()),
+    ];
+    own.into_iter().chain(dates).map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+pub(super) fn path_in(dir: &Path, pattern: &Pattern, filling: Filling) -> PathBuf {
     dir.join(pattern.fill(filling)).components().collect()
 }

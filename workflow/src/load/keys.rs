@@ -20,7 +20,10 @@ const DEFAULTS: &[&str] =
 const METHOD: &[&str] = &["run", "needs", "runtime", "meters"];
 const WORK: &[&str] = &["each", "deadline", "events", "skip_if", "limit", "expiry", "fallback"];
 const PRESENCE: &[&str] = &["hours", "only", "by_hour"];
-const ARRIVAL: &[&str] = &["file", "expected", "cutoff", "on_cutoff", "marker", "messages", "settle", "each"];
+const ARRIVAL: &[&str] = &["expected", "cutoff", "on_cutoff", "each", "else"];
+const FILES: &[&str] =
+    &["file", "files", "at_least", "at_cutoff", "marker", "messages", "settle", "min_size"];
+const MEANS: &[&str] = &["url", "poll", "auth", "rate", "wis2", "probe", "time_limit", "push"];
 
 pub(super) const WORKFLOW: Keys =
     Keys { what: "a workflow", known: &[HEADER, MEMBERS, DECLARATIONS, DEFAULTS] };
@@ -30,10 +33,10 @@ pub(super) const TASK: Keys =
     Keys { what: "a task or group", known: &[METHOD, WORK, DEFAULTS, PRESENCE, MEMBERS] };
 pub(super) const TASK_BY_HOUR: Keys = Keys { what: "a task's `by_hour`", known: &[METHOD, WORK, DEFAULTS] };
 pub(super) const FALLBACK: Keys = Keys { what: "a fallback", known: &[METHOD, DEFAULTS] };
-pub(super) const INPUT: Keys = Keys { what: "an input", known: &[ARRIVAL, PRESENCE] };
-pub(super) const INPUT_BY_HOUR: Keys = Keys { what: "an input's `by_hour`", known: &[ARRIVAL] };
-
-const NOT_YET: [(&str, &str); 2] = [("url", INPUT.what), ("poll", INPUT.what)];
+pub(super) const INPUT: Keys = Keys { what: "an input", known: &[FILES, MEANS, ARRIVAL, PRESENCE] };
+pub(super) const INPUT_BY_HOUR: Keys = Keys { what: "an input's `by_hour`", known: &[FILES, MEANS, ARRIVAL] };
+pub(super) const ALTERNATIVE: Keys =
+    Keys { what: "an alternative", known: &[FILES, MEANS, &["after", "degrades"]] };
 
 /// What other tools call our keys.
 const HABITS: [(&str, &str); 12] = [
@@ -62,12 +65,8 @@ impl Keys {
         let mut all_known = true;
         for (key, _) in mapping.pairs().filter(|(key, _)| !self.has(key.key()) && !holds_anchors(key.key())) {
             all_known = false;
-            problems.push(match key.key() {
-                word if NOT_YET.contains(&(word, self.what)) => {
-                    key.error(format!("`{word}` is not supported yet"))
-                }
-                word => key.error(format!("`{word}` is not a key of {}", self.what)).help(self.help(word)),
-            });
+            let word = key.key();
+            problems.push(key.error(format!("`{word}` is not a key of {}", self.what)).help(self.help(word)));
         }
         all_known
     }

@@ -8,16 +8,14 @@ use rustc_hash::FxHashMap;
 use super::outline::{Entry, Kind, Outline};
 use super::settings::{LONGEST_ARGUMENT, Settings, pairs_at};
 use super::spread::{Offsets, Spread};
-use super::{MOST_TASKS, fallback, values};
+use super::{MOST_TASKS, fallback, sources, values};
 use crate::each::Params;
-use crate::graph::{Command, FileRule, Group, Target};
+use crate::graph::{Command, Group, Target};
 use crate::problem::{Problem, choices};
 use crate::yaml::Node;
 use crate::{
-    Graph, Input, InputTemplate, InputTemplateIx, Limit, LimitIx, Problems, Span, Task, Template, TemplateIx,
+    Graph, Input, InputTemplate, InputTemplateIx, Limit, LimitIx, Problems, Task, Template, TemplateIx,
 };
-
-const DEFAULT_SETTLE: Span = Span::from_secs(10);
 
 pub(super) struct Layout<'d> {
     /// Without gates.
@@ -213,24 +211,11 @@ impl<'d> Builder<'d, '_> {
             self.offsets(spread, &params, 0, is_shaky)
         });
         let problems = &mut *self.problems;
-        let [file, marker] = ["file", "marker"].map(|key| {
-            let node = get(key)?;
-            let pattern = problems.take(node.text().and_then(|text| values::pattern(node, text)))?;
-            problems.take(
-                values::check_pattern(node, &pattern, &entry.name, &params)
-                    .or_else(|p| if is_shaky { Ok(()) } else { Err(p) }),
-            );
-            Some(pattern)
-        });
-        let messages = get("messages").and_then(|node| problems.take(node.number(1, u32::MAX)));
-        let settle =
-            get("settle").and_then(|node| problems.take(values::length(node))).unwrap_or(DEFAULT_SETTLE);
+        let has_cutoff = get("cutoff").is_some();
+        let sources = sources::Reader { name: &entry.name, params: &params, is_shaky, has_cutoff, problems }
+            .sources(entry.key, &get);
         let proceed =
             get("on_cutoff").and_then(|node| problems.take(node.word(&[("proceed", true), ("fail", false)])));
-        if get("file").is_none() && !is_shaky {
-            let help = "add one, like `file: \"obs/{cycle:%Y%m%d%H}.bufr\"`";
-            problems.push(entry.key.error(format!("the input `{}` has no `file`", entry.name)).hint(help));
-        }
         match (get("cutoff"), get("on_cutoff")) {
             (None, Some(node)) => {
                 problems.push(node.error("without a `cutoff` this input is waited for").warning())
@@ -257,7 +242,7 @@ impl<'d> Builder<'d, '_> {
             inputs: first..graph.inputs.len() as u32,
             proceed_on_cutoff: proceed.unwrap_or(false),
             params,
-            rule: FileRule { file: file.unwrap_or_default(), marker, messages, settle },
+            sources,
         });
         Ok(())
     }

@@ -16,6 +16,7 @@ mod loops;
 mod outline;
 mod settings;
 mod shapes;
+mod sources;
 mod spread;
 mod values;
 mod wire;

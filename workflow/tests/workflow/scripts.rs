@@ -76,7 +76,7 @@ fn an_input_has_its_paths_and_its_share_of_a_spread() {
     let workflow = load(&format!("inputs: {{lbc: {input}}}\n{}", with_tasks(&["a"])));
     let graph = workflow.graph(at("2027010100"), false);
     let input = graph.find_input("lbc[step=3]").unwrap();
-    let file = graph.input_file(&workflow, input, at("2027010100"));
+    let file = graph.input_sources(&workflow, input, at("2027010100")).remove(0).signs;
     assert_eq!((file.path, file.marker, file.settle), ("/suite/f3".into(), Some("/m/3".into()), span("10s")));
     assert_eq!(graph[input].expected, Some(span("1h15m")));
 }

@@ -69,7 +69,10 @@ impl Survey<'_> {
             };
             let is_overdue = |&input: &InputIx| self.is_overdue(cycle, index, input);
             let was_dropped = |&input: &InputIx| match cycle.input(input) {
-                InputState::CutOff { at, .. } => cycle.is_open() || self.now - *at < RECENT,
+                InputState::Arrived { .. } if cycle.shortfall(input).is_none() => false,
+                InputState::CutOff { at, .. } | InputState::Arrived { at } => {
+                    cycle.is_open() || self.now - *at < RECENT
+                }
                 _ => false,
             };
             let worst = inputs().find(holds_cycle).or_else(|| inputs().find(is_overdue));
@@ -288,8 +291,9 @@ impl Survey<'_> {
 
 fn input_trouble(cycle: &Cycle, input: InputIx) -> Trouble {
     let (name, template) = (cycle.input_ref(input), cycle.graph.input_template(input));
-    let file = cycle.graph.input_file(&cycle.workflow, input, cycle.key.time).path;
-    let (file, at) = (file.display(), |offset| to_second(cycle.key.time + offset));
+    let file = cycle.graph.input_path(&cycle.workflow, input, cycle.key.time);
+    let file = file.map_or_else(|| "its data".into(), |file| file.display().to_string());
+    let (shortfall, at) = (cycle.shortfall(input), |offset| to_second(cycle.key.time + offset));
     let (severity, text, remedy) = match cycle.input(input) {
         InputState::CutOff { holds_cycle: true, reason, .. } => (
             Severity::Critical,
@@ -301,6 +305,9 @@ fn input_trouble(cycle: &Cycle, input: InputIx) -> Trouble {
             format!("{name} was cut off, and the cycle goes on without it: {reason}"),
             String::new(),
         ),
+        InputState::Arrived { .. } => {
+            (Severity::Warning, format!("{name} {}", shortfall.unwrap_or_default()), String::new())
+        }
         state => {
             let expected = at(cycle.graph[input].expected.unwrap_or_default());
             let mut text = format!("{name} has not come (expected at {expected})");

@@ -4,6 +4,7 @@
 
 mod circuit;
 mod clock;
+mod delivery;
 mod expected;
 mod failure;
 mod fallback;
@@ -22,6 +23,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 pub(crate) use circuit::{GateState, Truth};
+pub use delivery::Delivery;
 pub(crate) use expected::Expected;
 pub(crate) use fallback::Stance;
 pub use marks::{FallbackChoice, Marks, Members};
@@ -50,6 +52,7 @@ pub struct Cycle {
     /// An operator has decided something about it, so that it is stored even before it opens.
     pub(crate) ordered: bool,
     inputs: Vec<InputState>,
+    deliveries: FxHashMap<InputIx, Arc<Delivery>>,
     gates: Vec<GateState>,
     counts: [u32; TaskState::ALL.len()],
     cut_off: u32,
@@ -136,6 +139,7 @@ impl Cycle {
             edition: 0,
             ordered: false,
             inputs: vec![InputState::Awaited { reason: None }; graph.inputs.len()],
+            deliveries: FxHashMap::default(),
             gates: vec![GateState::default(); graph.gates.len()],
             counts,
             cut_off: 0,
@@ -230,6 +234,7 @@ impl Cycle {
         self.cut_off > self.holding_inputs
             || self.count(TaskState::Tolerated) > 0
             || self.fallbacks_taken().next().is_some()
+            || self.has_shortfall()
     }
 
     /// Whether nothing can move until an operator acts.
@@ -386,6 +391,9 @@ impl Cycle {
         let (new, old) = (tally(&state), tally(self.input(input)));
         self.cut_off = self.cut_off + new.0 - old.0;
         self.holding_inputs = self.holding_inputs + new.1 - old.1;
+        if matches!(state, InputState::Awaited { .. }) {
+            self.forget_delivery(input);
+        }
         self.inputs[input.index()] = state;
     }
 

@@ -94,7 +94,10 @@ impl Cycle {
                     None => self.orphans.push(record.clone()),
                 },
                 Record::Input(input) => match self.graph.find_input(&input.name) {
-                    Some(index) => self.replace_input(index, input.state.clone()),
+                    Some(index) => {
+                        self.replace_input(index, input.state.clone());
+                        self.deliveries.extend(input.delivery.clone().map(|delivery| (index, delivery)));
+                    }
                     None => self.orphans.push(record.clone()),
                 },
                 _ => {}
@@ -185,6 +188,12 @@ impl Cycle {
             decided => decided.clone(),
         };
         let name = self.graph.input_name(input);
-        Record::Input(InputRecord { workflow: self.workflow.name.clone(), cycle: self.key.time, name, state })
+        Record::Input(InputRecord {
+            workflow: self.workflow.name.clone(),
+            cycle: self.key.time,
+            name,
+            state,
+            delivery: self.deliveries.get(&input).cloned(),
+        })
     }
 }

@@ -218,6 +218,9 @@ impl Engine {
                 return self.start_cycle(workflow, time, cold_start).map(Reply::Cycle);
             }
             Command::Operate(order) => return self.operate(&order).map(Reply::Touched),
+            Command::Announce { workflow, time, input, correction } => {
+                return self.announce(workflow, time, input, correction).map(|it| Reply::Touched(vec![it]));
+            }
             Command::Submit(spec) => return self.submit(spec).map(Reply::Job),
             Command::Cancel(job) => self.cancel(job)?,
             Command::Drain { node, reason } => self.set_drained(&node, Some(reason))?,

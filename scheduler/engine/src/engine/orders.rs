@@ -109,7 +109,7 @@ impl Engine {
     }
 
     /// The cycle on today's definition, wherever it is kept. [`Engine::bring_in`] gives the same indices.
-    fn as_it_would_be(&self, key: CycleKey, stored: &[Record]) -> Option<Cow<'_, Cycle>> {
+    pub(super) fn as_it_would_be(&self, key: CycleKey, stored: &[Record]) -> Option<Cow<'_, Cycle>> {
         let calendar = &self.calendars[key.workflow.index()];
         let workflow = calendar.workflow.clone();
         let mut cycle = match self.cycle(key) {
@@ -125,7 +125,7 @@ impl Engine {
     }
 
     /// Makes the cycle live, and sees that it will be found after a restart.
-    fn bring_in(&mut self, key: CycleKey, stored: &[Record]) {
+    pub(super) fn bring_in(&mut self, key: CycleKey, stored: &[Record]) {
         let (workflow, now) = (self.calendars[key.workflow.index()].workflow.clone(), self.now);
         if !self.cycles.contains_key(&key) {
             let mut cycle = Cycle::restore(key.workflow, workflow.clone(), stored)

@@ -48,6 +48,9 @@ pub const RULES: &[Rule] = &[
     changes("SilenceAlarms", Operator),
     changes("UnsilenceAlarms", Operator),
     reads("GetReport", Viewer),
+    // Inputs
+    reads("ListInputs", Viewer),
+    changes("Arrived", Operator),
     // Access
     reads("WhoAmI", Viewer),
     reads("ListUsers", Administrator),

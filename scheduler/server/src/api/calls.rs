@@ -195,6 +195,10 @@ impl Api {
             Command::Load { workflow, .. } => format!("load workflow {}", workflow.name),
             Command::StartCycle { workflow, time, .. } => format!("start cycle {workflow}/{time}"),
             Command::Operate(order) => order.to_string(),
+            Command::Announce { workflow, time, input, correction } => {
+                let deed = if correction.is_some() { "correct" } else { "announce" };
+                format!("{deed} input {workflow}/{}/{input}", time.compact())
+            }
             Command::Submit(spec) => format!("submit {}", spec.name),
             Command::Cancel(job) => format!("cancel job {job}"),
             Command::Drain { node, .. } => format!("drain node {node}"),

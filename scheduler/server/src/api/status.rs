@@ -29,6 +29,26 @@ impl Api {
         Ok(Overview { open_alarms, ..overview })
     }
 
+    /// Shows `view` the workflows and cycles that a status would.
+    pub(super) async fn with_cycles<T: Send + 'static>(
+        &self,
+        workflow: Option<String>,
+        time: Option<Time>,
+        view: impl FnOnce(Reader, &[&Arc<Workflow>], Vec<&Cycle>) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.with_present(move |present, store| {
+            let workflows = present.chosen_workflows(workflow.as_deref())?;
+            let past =
+                workflows.iter().map(|it| present.past(store, it, time)).collect::<Result<Vec<_>, _>>()?;
+            let chosen = workflows
+                .iter()
+                .zip(&past)
+                .flat_map(|(it, past)| present.chosen_cycles(it, time, past.as_ref()));
+            view(store, &workflows, chosen.map(|(_, cycle)| cycle).collect())
+        })
+        .await
+    }
+
     /// Runs `read` on a thread that may block.
     pub(super) async fn with_present<T: Send + 'static>(
         &self,

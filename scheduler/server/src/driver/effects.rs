@@ -3,14 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use isotach_engine::{
-    AttemptId, CycleKey, Effect, Event, InputKey, NodeNews, Note, OwnerName, Sighting, StopReason,
-};
+use isotach_engine::{AttemptId, CycleKey, Effect, Event, NodeNews, Note, OwnerName, StopReason};
 use isotach_proto::agent;
 use isotach_workflow::Time;
 
 use super::{Driver, Message, Outbox};
-use crate::inputs::{self, Watcher};
 use crate::journal::Entry;
 use crate::protocol;
 use crate::store::Write;
@@ -51,12 +48,17 @@ impl Driver {
             // The node's next Hello tells the engine what did not get there.
             (Effect::Launch(_) | Effect::Stop { .. } | Effect::Forget { .. }, _) => {}
             (Effect::Watch { input, workflow }, _) => {
-                let file = input.graph.input_file(&workflow, input.key.input, input.key.cycle.time);
-                self.watcher()?.watch(input.key, file);
+                let cycle = self
+                    .engine
+                    .cycle(input.key.cycle)
+                    .filter(|it| it.input_key(input.key.input) == input.key);
+                let delivery = cycle.and_then(|cycle| cycle.delivery(input.key.input));
+                let announced = delivery.is_some_and(|delivery| delivery.announced);
+                self.arrivals.watch(&input, &workflow, announced).context("cannot watch for inputs")?;
             }
             (Effect::Fence { node, name, silence }, _) => self.fence(node, name, silence),
-            (Effect::LastLook(input), _) => self.watcher()?.last_look(input),
-            (Effect::Unwatch(input), _) => self.watcher()?.unwatch(input),
+            (Effect::LastLook(input), _) => self.arrivals.last_look(input),
+            (Effect::Unwatch(input), _) => self.arrivals.unwatch(input),
             (Effect::Recall { cycle, workflow }, _) => self.recall(cycle, workflow),
             // The link has said so, with the cause.
             (Effect::Note(Note::Node { news: NodeNews::Suspect, .. }), _) => {}
@@ -73,20 +75,6 @@ impl Driver {
             (StopReason::Evicted, OwnerName::Job(job)) => Some(store.program(job).ok()?.signal),
             _ => None,
         }
-    }
-
-    fn watcher(&mut self) -> Result<&Watcher<InputKey>> {
-        let inbox = self.inbox.clone();
-        let report = move |input, sighting| {
-            let sighting = match sighting {
-                inputs::Sighting::Pending(reason) => Sighting::Pending(reason),
-                inputs::Sighting::Arrived { at } => Sighting::Arrived { at },
-                inputs::Sighting::Absent(reason) => Sighting::Absent(reason),
-            };
-            let _ = inbox.send(Message::Event(Event::Sighted { input, sighting }));
-        };
-        let watcher = self.watcher.take().map_or_else(|| Watcher::start(report), Ok);
-        Ok(self.watcher.insert(watcher.context("cannot watch for inputs")?))
     }
 
     fn recall(&self, cycle: CycleKey, workflow: Arc<str>) {

@@ -82,6 +82,9 @@ impl Driver {
         let template = task.graph.template(task.key.task);
         let mut env = self.task_env.clone().unwrap_or_default();
         env.extend(script.env.into_iter().map(|(name, value)| Variable { name, value }));
+        let cycle = self.engine.cycle(task.key.cycle);
+        let delivered = cycle.map(|cycle| super::deliveries::variables(cycle, task)).unwrap_or_default();
+        env.extend(delivered.into_iter().map(|(name, value)| Variable { name, value }));
         env.push(variable("ISOTACH_MISSING_INPUTS", missing_inputs.join(" ")));
         for name in &workflow.secrets {
             env.push(variable(name, self.secret(account, name)?));

@@ -4,6 +4,7 @@
 //! the launch that follows it cross no thread. Whatever is slow (plans, syncs, views) is done elsewhere.
 
 mod assessor;
+mod deliveries;
 mod effects;
 mod fence;
 mod launch;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use isotach_engine::{Command, Engine, Event, InputKey, Plan, Reach, Reply};
+use isotach_engine::{Command, Engine, Event, Plan, Reach, Reply};
 use isotach_proto::agent::{self, FromAgent, Hello};
 use isotach_proto::client::Program;
 use isotach_workflow::Time;
@@ -28,7 +29,7 @@ use crate::api::{Error, Shared};
 use crate::catalog::Catalog;
 use crate::clock::{self, Clock};
 use crate::config::Config;
-use crate::inputs::Watcher;
+use crate::inputs::Arrivals;
 use crate::journal::{Entry, Level};
 use crate::store::{Commit, Store, Syncer, Write};
 use assessor::Assessor;
@@ -98,8 +99,7 @@ pub struct Driver {
     links: Links,
     planner: Planner,
     assessor: Assessor,
-    /// Started by the first input.
-    watcher: Option<Watcher<InputKey>>,
+    arrivals: Arrivals,
     task_env: Option<Vec<agent::Variable>>,
     fence_command: Option<String>,
     inspections: Vec<Inspection>,
@@ -121,6 +121,7 @@ impl Driver {
 
         shared.door.load(store.reader())?;
 
+        let arrivals = deliveries::arrivals(&config, inbox.clone(), shared.clone())?;
         let synced = inbox.clone();
         let syncer = Syncer::start(&store, move |result| {
             let _ = synced.send(result.map_or_else(Message::Fatal, Message::Synced));
@@ -134,7 +135,7 @@ impl Driver {
             links,
             planner: Planner::start(inbox.clone(), shared.journal.clone())?,
             assessor: Assessor::start(inbox.clone(), shared.clone())?,
-            watcher: None,
+            arrivals,
             task_env: config.task_env.map(|env| launch::variables(env).collect()),
             fence_command: config.fence_command,
             inspections: Vec::new(),
@@ -206,6 +207,11 @@ impl Driver {
     ) {
         if let Err(error) = self.ensure_writable() {
             return drop(answer.send(Err(error)));
+        }
+        if let Command::Load { workflow, .. } = &command
+            && let Err(error) = self.arrivals.subscribe(workflow)
+        {
+            return drop(answer.send(Err(Error::Internal(error.into()))));
         }
         let result = self.engine.command(now, command).map_err(Error::from);
         if let Ok(Reply::Job(job)) = result {

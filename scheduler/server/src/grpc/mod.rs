@@ -5,6 +5,7 @@ mod agents;
 mod clients;
 mod desk;
 mod gate;
+mod inputs;
 mod listen;
 
 use std::path::Path;

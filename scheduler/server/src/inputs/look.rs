@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use isotach_workflow::{InputFile, Span, Time};
 use rustix::fs::{Mode, OFlags};
 
+use super::netcdf;
 use super::rule::{Arrival, Facts, Observation, Renamed, Stamp, Verdict};
 use super::wmo::{Content, Format, Scan};
 use super::writers::Writers;
@@ -70,9 +71,11 @@ impl Subject {
             || writers.have_open(path, &metadata, changed(&metadata).elapsed().unwrap_or_default());
         let seen = match content {
             Ok(content) => {
-                let rename_matters = matches!(content, Content::Other | Content::Messages(_))
-                    && self.input.marker.is_none()
-                    && self.input.messages.is_none();
+                let rename_matters =
+                    matches!(content, Content::Other | Content::Messages(_) | Content::Dataset)
+                        && !self.input.vouched_for
+                        && self.input.marker.is_none()
+                        && self.input.messages.is_none();
                 let renamed = if rename_matters {
                     came_by_rename(path, &metadata, origin, has_writer)
                 } else {
@@ -111,11 +114,20 @@ impl Subject {
         if let Some(content) = self.content {
             return Ok(content);
         }
-        let expected = self.input.messages.is_some() || Format::named_by(&self.input.path).is_some();
-        let content = self.scan.resume(file, stamp.size, expected)?;
+        let content = content_of(file, stamp.size, &self.input, &mut self.scan)?;
         self.content = (age > STAMP_GRAIN).then_some(content);
         Ok(content)
     }
+}
+
+/// What the first `size` bytes of `file` hold, carrying on from `scan`.
+pub fn content_of(file: &File, size: u64, input: &InputFile, scan: &mut Scan) -> io::Result<Content> {
+    if !scan.has_begun()
+        && let Some(content) = netcdf::content(file, size)?
+    {
+        return Ok(content);
+    }
+    scan.resume(file, size, input.messages.is_some() || Format::named_by(&input.path).is_some())
 }
 
 fn failure(error: &io::Error) -> Observation {

@@ -1,17 +1,23 @@
-//! Watches input files and says when each has arrived. The rules are in `docs/inputs.md`.
+//! Says when each input has arrived. The rules are in `docs/inputs.md` and `docs/sources.md`.
 //!
-//! One thread keeps the list of `watches` and never touches a watched file system, which may hang.
+//! `sources` is the way in. It fetches through `web` and `wis2`, and leaves local files to the [`Watcher`].
+//!
+//! For those, one thread keeps the list of `watches` and never touches a watched file system, which may hang.
 //! It hands each `look` to a `pool`, on a timer or when `notices` has news. A look gathers facts,
-//! from `wmo` and `writers` among others, and `rule` alone draws the conclusion.
+//! from `wmo`, `netcdf` and `writers` among others, and `rule` alone draws the conclusion.
 
 mod look;
 mod mailbox;
+mod netcdf;
 mod notices;
 mod pool;
 mod rule;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod watches;
+mod web;
+mod wis2;
 mod wmo;
 mod writers;
 
@@ -21,6 +27,7 @@ use std::{io, thread};
 use isotach_workflow::{InputFile, Time};
 
 use self::mailbox::Address;
+pub(crate) use self::sources::{Arrivals, Setting};
 use self::watches::{Message, Watches};
 
 /// News of a watched file.
@@ -73,4 +80,13 @@ impl<K> Drop for Watcher<K> {
     fn drop(&mut self) {
         self.watches.send(Message::Stop);
     }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Sixteen characters that stand for `parts`, and are the same at every start.
+fn fingerprint(parts: &[&str]) -> String {
+    hex(&ring::digest::digest(&ring::digest::SHA256, parts.join("\0").as_bytes()).as_ref()[..8])
 }

@@ -3,7 +3,7 @@
 //! This is inotify itself, since adding a watch can hang with its mount and so has to happen on the
 //! thread that makes the look. Whatever is lost here, polling finds.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -24,7 +24,7 @@ const EVENTS: WatchFlags = WatchFlags::CREATE
     .union(WatchFlags::ONLYDIR);
 
 /// A name in a watched folder: the awaited file, or the first missing folder on the way to it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Entry {
     folder: i32,
     name: OsString,
@@ -44,6 +44,12 @@ pub struct Notice {
     /// `None` if the folder itself has gone.
     name: Option<OsString>,
     pub change: Change,
+}
+
+impl Entry {
+    pub fn names(&self, path: &Path) -> bool {
+        path.file_name() == Some(&self.name)
+    }
 }
 
 impl Notice {
@@ -109,6 +115,34 @@ impl Inotify {
             notices.push(Notice { folder: event.wd(), name, change });
         }
         notices
+    }
+}
+
+/// Files that were lately renamed into place while nobody asked for them, as a glob's are.
+#[derive(Default)]
+pub struct Unclaimed {
+    /// The newer first.
+    generations: [HashSet<Entry>; 2],
+}
+
+impl Unclaimed {
+    const MOST: usize = 20_000;
+
+    pub fn note(&mut self, notice: &Notice, is_claimed: bool) {
+        let Some(name) = notice.name.clone().filter(|_| notice.change != Change::Closed) else { return };
+        let entry = Entry { folder: notice.folder, name };
+        self.claim(&entry);
+        if notice.change == Change::FileRenamedHere && !is_claimed && self.generations[0].len() < Self::MOST {
+            self.generations[0].insert(entry);
+        }
+    }
+
+    pub fn claim(&mut self, entry: &Entry) -> bool {
+        self.generations[0].remove(entry) | self.generations[1].remove(entry)
+    }
+
+    pub fn forget_older(&mut self) {
+        self.generations[1] = std::mem::take(&mut self.generations[0]);
     }
 }
 

@@ -75,6 +75,15 @@ pub enum Reason {
         format: Format,
         message: u32,
     },
+    ShortOfHeader {
+        format: &'static str,
+        stated: Option<u64>,
+    },
+    Unclosed,
+    TooSmall {
+        size: u64,
+        least: u64,
+    },
     /// Neither of the declared signs that the writer is done; `messages` is the count found and wanted.
     Unconfirmed {
         marker: Option<String>,
@@ -97,6 +106,21 @@ impl fmt::Display for Reason {
             }
             Reason::Damaged { format, message } => {
                 write!(f, "is damaged: {} message {message} does not end where it says", format.word())
+            }
+            Reason::ShortOfHeader { format, stated: Some(stated) } => {
+                write!(
+                    f,
+                    "is incomplete: it is shorter than the {stated} bytes that its {format} header states"
+                )
+            }
+            Reason::ShortOfHeader { format, stated: None } => {
+                write!(f, "is incomplete: it is cut short inside its {format} header")
+            }
+            Reason::Unclosed => {
+                write!(f, "is incomplete: its writer has not closed it, says its HDF5 header")
+            }
+            Reason::TooSmall { size, least } => {
+                write!(f, "is too small: it has {size} of at least {least} bytes")
             }
             Reason::Unconfirmed { marker, messages } => {
                 let count = messages.map(|(found, wanted)| format!("holds {found} of {wanted} messages"));
@@ -146,11 +170,11 @@ impl Arrival {
         let is_brief = self.probably_renamed == Some(facts.stamp);
         let settle = if is_brief { input.settle.min(BRIEF_SETTLE) } else { input.settle };
 
-        if let Some(flaw) = flaw(input, &facts) {
+        if let Some(flaw) = flaw(input, facts.stamp.size, facts.content) {
             Verdict::Waiting(flaw)
         } else if input.marker.is_some() || input.messages.is_some() {
             judge_declared_signs(input, &facts, quiet)
-        } else if facts.renamed == Renamed::Yes {
+        } else if facts.renamed == Renamed::Yes || input.vouched_for {
             Verdict::Arrived { ago: quiet }
         } else if quiet < settle && !changed_since_cutoff {
             Verdict::Settling { left: settle - quiet }
@@ -174,18 +198,21 @@ impl Arrival {
 }
 
 /// What keeps the file from being whole.
-fn flaw(input: &InputFile, facts: &Facts) -> Option<Reason> {
-    match facts.content {
-        _ if facts.stamp.size == 0 => Some(Reason::Empty),
-        Content::Other => Format::named_by(&input.path).map(Reason::NoMessage),
+pub fn flaw(input: &InputFile, size: u64, content: Content) -> Option<Reason> {
+    let of_content = match content {
+        _ if size == 0 => Some(Reason::Empty),
+        Content::Other | Content::Dataset => Format::named_by(&input.path).map(Reason::NoMessage),
         Content::Messages(_) => None,
         Content::CutShort { format, message } => Some(Reason::CutShort { format, message }),
         Content::Damaged { format, message } => Some(Reason::Damaged { format, message }),
-    }
+        Content::ShortOfHeader { format, stated } => Some(Reason::ShortOfHeader { format, stated }),
+        Content::Unclosed => Some(Reason::Unclosed),
+    };
+    of_content.or((size < input.min_size).then_some(Reason::TooSmall { size, least: input.min_size }))
 }
 
 fn judge_declared_signs(input: &InputFile, facts: &Facts, quiet: Span) -> Verdict {
-    let found = if let Content::Messages(count) = facts.content { count } else { 0 };
+    let found = facts.content.messages();
     if input.messages.is_some_and(|wanted| found >= wanted) {
         Verdict::Arrived { ago: quiet }
     } else if let Some(marker_age) = facts.marker_age {

@@ -12,7 +12,7 @@ use isotach_workflow::{InputFile, Span, Time};
 use super::Sighting;
 use super::look::{Origin, Subject};
 use super::mailbox::{Address, Mailbox};
-use super::notices::{Change, Entry, Inotify, Notice, Subscriptions};
+use super::notices::{Change, Entry, Inotify, Notice, Subscriptions, Unclaimed};
 use super::pool::{self, Pool};
 use super::rule::{Reason, Verdict};
 use super::writers::Writers;
@@ -21,6 +21,9 @@ use super::writers::Writers;
 const BEAT: Span = Span::from_millis(500);
 /// With more files than this, they take turns. This bounds the load on us and on the file server.
 const POLLS_PER_BEAT: usize = 750;
+/// From when until when, around its expected time, a file is due.
+const DUE_BEFORE: Span = Span::from_secs(300);
+const DUE_AFTER: Span = Span::from_secs(1800);
 /// A look that takes longer has met a hung file system.
 const PATIENCE: Span = Span::from_secs(30);
 const PRUNE_EVERY: Span = Span::MINUTE;
@@ -78,6 +81,8 @@ struct Watch {
     again: Option<Cause>,
     origin: Option<Origin>,
     cut_off: bool,
+    /// It is about the time when the file is expected.
+    is_due: bool,
     /// The reason last reported.
     reason: Reason,
     /// By role.
@@ -96,10 +101,13 @@ pub struct Watches<K> {
     watches: HashMap<K, Watch>,
     timers: BTreeSet<(Time, K)>,
     subscriptions: Subscriptions<(K, Role)>,
+    unclaimed: Unclaimed,
     pools: HashMap<Lane, Pool>,
     common: Arc<Common<K>>,
     report: Box<dyn Fn(K, Sighting) + Send>,
     serial: u64,
+    /// How many watches are `is_due`.
+    due_count: usize,
 }
 
 impl<K: Copy + Eq + Hash + Ord + Send + 'static> Watches<K> {
@@ -114,10 +122,12 @@ impl<K: Copy + Eq + Hash + Ord + Send + 'static> Watches<K> {
             watches: HashMap::new(),
             timers: BTreeSet::new(),
             subscriptions: Subscriptions::new(),
+            unclaimed: Unclaimed::default(),
             pools: HashMap::new(),
             common: Arc::new(common),
             report,
             serial: 0,
+            due_count: 0,
         }
     }
 
@@ -141,6 +151,7 @@ impl<K: Copy + Eq + Hash + Ord + Send + 'static> Watches<K> {
             self.fire_timers(now);
             if now >= next_prune {
                 self.subscriptions.prune(&self.common.inotify);
+                self.unclaimed.forget_older();
                 next_prune = now + PRUNE_EVERY;
             }
             let work_waits = self.pools.values().filter(|pool| pool.tend()).count() > 0;
@@ -162,6 +173,7 @@ impl<K: Copy + Eq + Hash + Ord + Send + 'static> Watches<K> {
             again: None,
             origin: None,
             cut_off: false,
+            is_due: false,
             reason: Reason::Missing,
             entries: [None, None],
         };
@@ -172,6 +184,7 @@ impl<K: Copy + Eq + Hash + Ord + Send + 'static> Watches<K> {
     fn end(&mut self, key: K) {
         let Some(watch) = self.watches.remove(&key) else { return };
         self.timers.remove(&(watch.due, key));
+        self.due_count -= usize::from(watch.is_due);
         for role in [Role::File, Role::Marker] {
             if let Some(entry) = &watch.entries[role as usize] {
                 self.subscriptions.remove(entry, (key, role));
@@ -196,11 +209,16 @@ impl<K: Copy + Eq + Hash + Ord + Send + 'static> Watches<K> {
             self.subscriptions.remove(former, (key, role));
         }
         self.subscriptions.add(&entry, (key, role));
+        if role == Role::File && entry.names(&watch.path) && self.unclaimed.claim(&entry) {
+            (watch.origin, watch.again) = (Some(Origin::Renamed), Some(Cause::News));
+        }
         watch.entries[role as usize] = Some(entry);
     }
 
     fn take_notice(&mut self, notice: &Notice) {
-        for (key, role) in self.subscriptions.concerned_by(notice) {
+        let concerned = self.subscriptions.concerned_by(notice);
+        self.unclaimed.note(notice, !concerned.is_empty());
+        for (key, role) in concerned {
             if role == Role::File
                 && let Some(watch) = self.watches.get_mut(&key)
             {
@@ -256,13 +274,18 @@ impl<K: Copy + Eq + Hash + Ord + Send + 'static> Watches<K> {
     }
 
     fn conclude(&mut self, (key, serial): Id<K>, Looked { subject, verdict, cut_off, device }: Looked) {
-        let next_poll = self.next_poll();
         let Some(watch) = self.watches.get_mut(&key).filter(|watch| watch.serial == serial) else { return };
         let (settle, again) = (subject.input.settle, watch.again.take());
+        let lateness = subject.input.expected.map(|expected| Time::from(SystemTime::now()) - expected);
+        let is_due = lateness.is_some_and(|lateness| (-DUE_BEFORE..DUE_AFTER).contains(&lateness));
+        self.due_count =
+            self.due_count + usize::from(is_due) - usize::from(std::mem::replace(&mut watch.is_due, is_due));
+        let is_renamed = matches!(watch.origin, Some(Origin::Renamed));
         watch.subject = Some(subject);
         if let Some(device) = device {
             watch.lane = Lane::Device(device);
         }
+        let next_poll = self.next_poll(is_due);
         match verdict {
             Verdict::Arrived { ago } => {
                 (self.report)(key, Sighting::Arrived { at: Time::from(SystemTime::now()) - ago });
@@ -270,7 +293,7 @@ impl<K: Copy + Eq + Hash + Ord + Send + 'static> Watches<K> {
             }
             Verdict::Settling { left } => {
                 // No need to announce a wait that a rename has just made needless.
-                if !matches!(watch.origin, Some(Origin::Renamed)) {
+                if !is_renamed {
                     self.refuse(key, Reason::Unsettled(settle), false);
                 }
                 self.set_timer(key, next_poll.min(self.common.now() + left));
@@ -298,9 +321,14 @@ impl<K: Copy + Eq + Hash + Ord + Send + 'static> Watches<K> {
         }
     }
 
-    fn next_poll(&self) -> Time {
-        let beats = self.watches.len().div_ceil(POLLS_PER_BEAT) as i64;
-        Time::EPOCH + BEAT * (self.common.now().millis() / BEAT.millis() + beats)
+    /// Files that are due have turns of their own, which a crowd of others cannot slow.
+    fn next_poll(&self, is_due: bool) -> Time {
+        let beats = match is_due {
+            true => self.due_count.div_ceil(POLLS_PER_BEAT),
+            false => (self.watches.len() - self.due_count)
+                .div_ceil(POLLS_PER_BEAT - self.due_count.min(POLLS_PER_BEAT / 2)),
+        };
+        Time::EPOCH + BEAT * (self.common.now().millis() / BEAT.millis() + beats.max(1) as i64)
     }
 }
 

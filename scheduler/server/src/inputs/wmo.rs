@@ -61,6 +61,21 @@ pub enum Content {
         format: Format,
         message: u32,
     },
+    /// NetCDF or HDF5, as long as its header says.
+    Dataset,
+    /// `stated` is `None` if it stops inside its header.
+    ShortOfHeader {
+        format: &'static str,
+        stated: Option<u64>,
+    },
+    /// HDF5, marked as open for writing.
+    Unclosed,
+}
+
+impl Content {
+    pub fn messages(self) -> u32 {
+        if let Content::Messages(count) = self { count } else { 0 }
+    }
 }
 
 /// The whole messages found so far, so that a growing file is read only once.
@@ -72,6 +87,10 @@ pub struct Scan {
 }
 
 impl Scan {
+    pub fn has_begun(&self) -> bool {
+        self.messages > 0
+    }
+
     /// Carries on through the first `size` bytes of `file`. `expected` says that it should hold messages.
     pub fn resume(&mut self, file: &File, size: u64, expected: bool) -> io::Result<Content> {
         let mut bytes = Window { file, size, start: 0, held: Vec::new() };

@@ -5,6 +5,7 @@
 
 mod access;
 mod alarms;
+mod arrivals;
 mod lock;
 mod read;
 mod sync;

@@ -99,9 +99,10 @@ pub fn cycle(
     let due = tasks.iter().filter_map(|&task| Due::of(snapshot, risks, cycle, task));
     let (deadline_rows, deadlines_omitted) = detail.rows(due, |it| graph[it.task].template, Due::worry);
 
-    let inputs = cycle
-        .inputs()
-        .filter(|it| detail.task.is_none() && is_news(matches!(it.1, InputState::Arrived { .. })));
+    let inputs = cycle.inputs().filter(|it| {
+        detail.task.is_none()
+            && is_news(matches!(it.1, InputState::Arrived { .. }) && cycle.shortfall(it.0).is_none())
+    });
     let is_awaited = |it: &(InputIx, &InputState)| matches!(it.1, InputState::Awaited { .. });
     let (input_rows, inputs_omitted) =
         detail.rows(inputs, |it| (graph[it.0].template, is_awaited(it)), is_awaited);
@@ -210,10 +211,16 @@ fn fallback(snapshot: &Snapshot, cycle: &Cycle, task: TaskIx) -> Option<client::
 /// Those of one name count as one.
 fn degraded_by(cycle: &Cycle) -> Vec<String> {
     let graph = &cycle.graph;
-    let is_missing =
-        |it: &(InputIx, &InputState)| matches!(it.1, InputState::CutOff { holds_cycle: false, .. });
-    let inputs =
-        cycle.inputs().filter(is_missing).map(|it| (&graph.input_template(it.0).name, "was cut off"));
+    let lack = |(input, state): (InputIx, &InputState)| {
+        let what = match state {
+            InputState::CutOff { holds_cycle: false, .. } => "was cut off",
+            _ if cycle.shortfall(input).is_none() => return None,
+            _ if cycle.delivery(input)?.alternative > 0 => "was substituted",
+            _ => "came in part",
+        };
+        Some((&graph.input_template(input).name, what))
+    };
+    let inputs = cycle.inputs().filter_map(lack);
     let tolerated =
         cycle.tasks().filter(|(_, run)| run.state == TaskState::Tolerated).map(|(task, _)| (task, "failed"));
     let tasks = tolerated.chain(cycle.fallbacks_taken().map(|task| (task, "fell back")));
@@ -250,7 +257,7 @@ fn input(
 ) -> client::Input {
     let (state, at, reason) = match state {
         InputState::Awaited { reason } => ("awaited", None, reason.clone()),
-        InputState::Arrived { at } => ("arrived", Some(*at), None),
+        InputState::Arrived { at } => ("arrived", Some(*at), cycle.shortfall(input).map(str::to_owned)),
         InputState::CutOff { at, reason, .. } => ("cut_off", Some(*at), Some(reason.clone())),
     };
     let from_cycle = |offset: Option<Span>| time(offset.map(|offset| cycle.key.time + offset));
@@ -258,7 +265,7 @@ fn input(
         name: cycle.graph.input_name(input),
         state: state.into(),
         alike,
-        file: cycle.graph.input_file(&cycle.workflow, input, cycle.key.time).path.display().to_string(),
+        file: super::inputs::path(cycle, input).unwrap_or_default(),
         expected: from_cycle(cycle.graph[input].expected),
         cutoff: from_cycle(cycle.graph[input].cutoff),
         at: time(at),

@@ -74,6 +74,15 @@ fn of_note(note: Note) -> Words {
             format!("has passed over its cycles from {first} to {last}"),
         ),
         Note::InputArrived { input, .. } => ("input_arrived", Info, input.to_string(), "arrived".into()),
+        Note::InputFellShort { input, shortfall } => {
+            ("input_fell_short", Warning, input.to_string(), shortfall)
+        }
+        Note::InputCorrected { input, what } => (
+            "input_corrected",
+            Warning,
+            input.to_string(),
+            format!("was corrected, and nothing is rerun: {what}"),
+        ),
         Note::InputCutOff { input, reason } => {
             ("input_cut_off", Warning, input.to_string(), format!("was cut off: {reason}"))
         }

@@ -5,6 +5,7 @@ mod changes;
 mod cycles;
 mod deadlines;
 mod happenings;
+pub mod inputs;
 mod nodes;
 mod report;
 mod reservations;

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use isotach_workflow::{InputFile, Span};
 
 fn input(path: impl Into<PathBuf>, settle: Span) -> InputFile {
-    InputFile { path: path.into(), marker: None, messages: None, settle }
+    InputFile { path: path.into(), settle, ..InputFile::default() }
 }
 
 /// Fills `head` out to `length` with data that holds the very words a scanner looks for.

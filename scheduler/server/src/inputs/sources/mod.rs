@@ -1,0 +1,235 @@
+//! Waits for each input by whatever means it declares, and reports once.
+//!
+//! A plain file goes straight to a [`Watcher`]. Anything else is an `errand`: a task on a runtime of its
+//! own, so that neither a download nor a server that hangs takes time from dispatch. `choice` goes through
+//! an input's alternatives, `set` gathers several files, and `file` waits for or fetches one.
+
+mod choice;
+mod errand;
+mod file;
+mod owner;
+mod probe;
+mod set;
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use isotach_engine::{Delivery, InputKey, InputRef, Sighting};
+use isotach_workflow::{InputFile, Time, Workflow};
+use tokio::runtime::{self, Runtime};
+
+use self::errand::Brief;
+pub(super) use self::errand::{Closer, Errand, Task, duration};
+pub(super) use self::owner::Owner;
+pub(super) use self::set::await_files;
+use super::Watcher;
+use super::web::Hosts;
+use super::wis2::{Corrections, Feeds};
+
+/// For how long after an arrival its sender's corrections are listened for.
+const AFTERWARDS: Duration = Duration::from_secs(24 * 3600);
+
+type Report = Arc<dyn Fn(InputKey, Sighting) + Send + Sync>;
+/// From an account and a name.
+type Lookup = Arc<dyn Fn(&str, &str) -> Option<String> + Send + Sync>;
+
+/// What sources need of the scheduler.
+#[derive(Clone)]
+pub struct Setting {
+    pub state: PathBuf,
+    pub stored_secret: Lookup,
+    /// What lies beneath a probe's own variables. `None` is the account's basic environment.
+    pub env: Option<Vec<(String, String)>>,
+}
+
+/// No method blocks.
+pub struct Arrivals {
+    setting: Setting,
+    report: Report,
+    plain: Option<Watcher<InputKey>>,
+    workshop: Option<Workshop>,
+    errands: HashMap<InputKey, (Task, Closer)>,
+}
+
+/// Where errands run. It is started by the first.
+struct Workshop {
+    runtime: Option<Runtime>,
+    tools: Arc<Tools>,
+}
+
+/// What errands share.
+pub(super) struct Tools {
+    pub setting: Setting,
+    pub hosts: Hosts,
+    pub feeds: Feeds,
+    files: file::Files,
+    probes: tokio::sync::Semaphore,
+}
+
+pub(super) struct Found {
+    pub at: Time,
+    pub delivery: Delivery,
+    pub corrections: Option<Corrections>,
+}
+
+/// Why a source has not delivered, with what came of a set.
+pub(super) struct Lack {
+    pub reason: String,
+    pub part: Option<Box<Delivery>>,
+}
+
+impl Setting {
+    /// Under `isotach run`, a variable of the caller's will do.
+    pub(super) fn secret(&self, account: &str, name: &str) -> Result<String, String> {
+        let given = self.env.iter().flatten().find(|(own, _)| own == name).map(|(_, value)| value.clone());
+        given.or_else(|| (self.stored_secret)(account, name)).ok_or_else(|| match self.env {
+            Some(_) => format!("the secret {name} is not set: export it before `isotach run`"),
+            None => format!("the secret {name} is not set: `isotach secrets set {name} --account {account}`"),
+        })
+    }
+}
+
+impl From<String> for Lack {
+    fn from(reason: String) -> Lack {
+        Lack { reason, part: None }
+    }
+}
+
+impl Arrivals {
+    pub fn new(setting: Setting, report: impl Fn(InputKey, Sighting) + Send + Sync + 'static) -> Arrivals {
+        Arrivals { setting, report: Arc::new(report), plain: None, workshop: None, errands: HashMap::new() }
+    }
+
+    /// Holds the workflow's subscriptions, in place of those of an earlier definition.
+    pub fn subscribe(&mut self, workflow: &Workflow) -> io::Result<()> {
+        if self.workshop.is_some() || workflow.subscriptions().next().is_some() {
+            let (runtime, tools) = self.workshop()?;
+            let _inside = runtime.enter();
+            tools.feeds.hold(workflow, &tools.setting);
+        }
+        Ok(())
+    }
+
+    /// Starts to wait for `input`, anew if it is waited for already. `announced` is its sender's word.
+    pub fn watch(&mut self, input: &InputRef, workflow: &Workflow, announced: bool) -> io::Result<()> {
+        let (key, cycle) = (input.key, input.key.cycle.time);
+        let mut sources = input.graph.input_sources(workflow, key.input, cycle);
+        sources[0].signs.vouched_for = announced;
+        if let [only] = &sources[..]
+            && only.is_plain()
+        {
+            return self.watch_plain(key, only.signs.clone());
+        }
+        let owner = match Owner::of(workflow) {
+            Ok(owner) => Arc::new(owner),
+            Err(why) => {
+                (self.report)(key, Sighting::Absent(why));
+                return Ok(());
+            }
+        };
+        let env = input.graph.probe_env(workflow, key.input, cycle);
+        let brief = Brief {
+            id: input.to_string(),
+            workflow: workflow.name.clone(),
+            dir: workflow.dir.clone(),
+            owner,
+            cycle,
+            env,
+        };
+        let (report, pending) = (self.report.clone(), self.report.clone());
+        let (runtime, tools) = self.workshop()?;
+        let (errand, closer) =
+            Errand::new(brief, tools.clone(), move |why| pending(key, Sighting::Pending(why)));
+        let _inside = runtime.enter();
+        let task = Task::spawn(async move {
+            conclude(choice::choose(&errand, sources).await, |sighting| report(key, sighting)).await
+        });
+        if self.errands.len() == self.errands.capacity() {
+            self.errands.retain(|_, (task, _)| !task.has_ended());
+            self.errands.reserve(self.errands.len());
+        }
+        self.errands.insert(key, (task, closer));
+        Ok(())
+    }
+
+    /// The cut-off has come: one complete look decides.
+    pub fn last_look(&self, key: InputKey) {
+        match (self.errands.get(&key), &self.plain) {
+            (Some((_, closer)), _) => closer.close(),
+            (None, Some(plain)) => plain.last_look(key),
+            (None, None) => {}
+        }
+    }
+
+    pub fn unwatch(&mut self, key: InputKey) {
+        if let (None, Some(plain)) = (self.errands.remove(&key), &self.plain) {
+            plain.unwatch(key);
+        }
+    }
+
+    fn watch_plain(&mut self, key: InputKey, file: InputFile) -> io::Result<()> {
+        let report = self.report.clone();
+        let relay = move |key, sighting| match sighting {
+            super::Sighting::Pending(reason) => report(key, Sighting::Pending(reason)),
+            super::Sighting::Arrived { at } => report(key, Sighting::Arrived { at }),
+            super::Sighting::Absent(reason) => report(key, Sighting::Absent(reason)),
+        };
+        let watcher = self.plain.take().map_or_else(|| Watcher::start(relay), Ok)?;
+        self.errands.remove(&key);
+        self.plain.insert(watcher).watch(key, file);
+        Ok(())
+    }
+
+    fn workshop(&mut self) -> io::Result<(&Runtime, &Arc<Tools>)> {
+        let workshop = self.workshop.take().map_or_else(|| Workshop::start(self.setting.clone()), Ok)?;
+        let Workshop { runtime, tools } = self.workshop.insert(workshop);
+        Ok((runtime.as_ref().expect("it is taken only on drop"), tools))
+    }
+}
+
+impl Workshop {
+    fn start(setting: Setting) -> io::Result<Workshop> {
+        let tools = Tools {
+            setting,
+            hosts: Hosts::default(),
+            feeds: Feeds::default(),
+            files: file::Files::start()?,
+            probes: tokio::sync::Semaphore::new(probe::AT_ONCE),
+        };
+        let runtime = runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("inputs-errands")
+            .enable_all()
+            .build()?;
+        Ok(Workshop { runtime: Some(runtime), tools: Arc::new(tools) })
+    }
+}
+
+impl Drop for Workshop {
+    /// Gives probes a moment to be killed, but does not wait for a thread on a hung mount.
+    fn drop(&mut self) {
+        let Some(runtime) = self.runtime.take() else { return };
+        // A runtime may not be waited for from within another.
+        let _ = std::thread::spawn(|| runtime.shutdown_timeout(Duration::from_millis(200))).join();
+    }
+}
+
+async fn conclude(outcome: Result<Found, Lack>, report: impl Fn(Sighting)) {
+    match outcome {
+        Err(Lack { reason, part: None }) => report(Sighting::Absent(reason)),
+        Err(Lack { reason, part: Some(delivery) }) => report(Sighting::Short { reason, delivery }),
+        Ok(Found { at, delivery, corrections }) => {
+            report(Sighting::Delivered { at, delivery: Box::new(delivery) });
+            if let Some(corrections) = corrections {
+                let _ = tokio::time::timeout(
+                    AFTERWARDS,
+                    corrections.each(|what| report(Sighting::Corrected(what))),
+                )
+                .await;
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! A workflow's sources can do no more than its account can, even when the scheduler is root.
+
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+use isotach_agents::accounts::{Account, Identity};
+use isotach_workflow::Workflow;
+use rustix::process::geteuid;
+
+use crate::{accounts, authors};
+
+pub struct Owner {
+    pub name: Arc<str>,
+    found: OnceLock<(Account, Identity)>,
+}
+
+/// While it lives, this thread alone has another account's rights to files.
+struct Borrowed {
+    own: Identity,
+}
+
+impl Owner {
+    pub fn of(workflow: &Workflow) -> Result<Owner, String> {
+        Ok(Owner { name: authors::account_of(workflow)?.clone(), found: OnceLock::new() })
+    }
+
+    /// Whether files can be written, and programs run, in its name.
+    pub fn ensure_reachable(&self) -> Result<(), String> {
+        let may = self.name == *accounts::own_name() || geteuid().is_root();
+        may.then_some(()).ok_or_else(|| {
+            format!("only a scheduler that is root or {} can fetch or probe for it", self.name)
+        })
+    }
+
+    /// The account to become, unless we are it already or cannot. May ask a directory server.
+    pub fn to_become(&self) -> io::Result<Option<&(Account, Identity)>> {
+        if self.name == *accounts::own_name() || !geteuid().is_root() {
+            return Ok(None);
+        }
+        if self.found.get().is_none() {
+            let _ = self.found.set(Account::named(&self.name).map_err(io::Error::other)?);
+        }
+        Ok(self.found.get())
+    }
+
+    /// Does `work` on this thread, with the account's rights to files.
+    pub fn acting<T>(&self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let _rights = self.to_become()?.map(|(_, identity)| Borrowed::rights_of(identity)).transpose()?;
+        work()
+    }
+}
+
+impl Borrowed {
+    fn rights_of(other: &Identity) -> io::Result<Borrowed> {
+        let groups = rustix::process::getgroups()?.iter().map(|group| group.as_raw()).collect();
+        let borrowed = Borrowed {
+            own: Identity { uid: geteuid().as_raw(), gid: rustix::process::getegid().as_raw(), groups },
+        };
+        set_file_rights(other).map(|()| borrowed)
+    }
+}
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        set_file_rights(&self.own).expect("root can take its own rights back");
+    }
+}
+
+fn set_file_rights(Identity { uid, gid, groups }: &Identity) -> io::Result<()> {
+    // SAFETY: plain system calls that change only this thread, and `groups` outlives them. The last two
+    // report no failure, but return the previous id: so each is made twice.
+    let is_set = unsafe {
+        libc::syscall(libc::SYS_setgroups, groups.len(), groups.as_ptr()) == 0
+            && (libc::setfsgid(*gid), libc::setfsgid(*gid)).1 as u32 == *gid
+            && (libc::setfsuid(*uid), libc::setfsuid(*uid)).1 as u32 == *uid
+    };
+    is_set.then_some(()).ok_or_else(|| io::Error::other("the scheduler cannot act as the workflow's account"))
+}
