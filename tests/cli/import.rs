@@ -231,6 +231,7 @@ fn ecflow_scripts_run_unchanged() {
         &[("a", a), ("b", b), ("spared", "touch spared.txt"), ("last", "touch last.txt")],
     );
     sandbox.run(&["run", "out/s.yaml", "--state", "state", "--cores", "2"]).expect_code(0);
+    sandbox.run(&["status", "--state", "state", "--all"]).expect_stdout("info: half way");
     assert_eq!(sandbox.read("out/b.txt"), "/alps/b 100% /s/b\n");
     assert!(sandbox.path("out/last.txt").exists() && !sandbox.path("out/spared.txt").exists());
 }
@@ -350,10 +351,11 @@ fn rocoto_tasks_of_the_first_cycle_and_of_later_ones_keep_apart() {
          <cycledef group='rest'>202701010600 202702010000 06:00:00</cycledef>",
         "<t name='cold' cycledefs='first'></t>
          <t name='warm' cycledefs='rest'></t>
-         <t name='alone'><d><not><cycleexistdep cycle_offset='-06:00:00'/></not></d></t>",
+         <t name='alone'><d><not><cycleexistdep cycle_offset='-06:00:00'/></not></d></t>
+         <t name='either'><d><or><taskdep task='either' cycle_offset='-6:00:00'/><taskdep task='cold'/></or></d></t>",
     );
-    assert_eq!(starts(&sandbox, "00"), "alone 00:00, cold 00:00");
-    assert_eq!(starts(&sandbox, "06"), "warm 06:00");
+    assert_eq!(starts(&sandbox, "00"), "alone 00:00, cold 00:00, either 00:10");
+    assert_eq!(starts(&sandbox, "06"), "either 06:00, warm 06:00");
 }
 
 #[test]
@@ -366,13 +368,22 @@ fn a_rocoto_task_runs_with_its_entities_variables_and_cycle_strings() {
          <!DOCTYPE workflow [ <!-- it's a comment --> <!ENTITY NET 'gfs'> <!ENTITY ENV SYSTEM 'env.ent'> ]>
          <workflow><cycledef>0 0,12 * * * *</cycledef>
            <task name='&NET;' maxtries='3'>&ENV;<walltime>00:05:00</walltime>
+             <dependency><and>
+               <datadep minsize='1b' age='1'>seen.2026a</datadep>
+               <sh>test '<cyclestr offset='-60'>@Y</cyclestr>' = 2025</sh>
+               <rb><cyclestr>!Dir.glob('seen.@Y*').empty?</cyclestr></rb>
+             </and></dependency>
              <deadline><cyclestr offset='2:00:00'>@Y@m@d@H@M</cyclestr></deadline>
              <command>echo $OLD '<cyclestr>@j</cyclestr>' &gt;said.txt</command></task>
          </workflow>",
     );
     import(&sandbox, "s.xml", &[]);
     let text = sandbox.read("out/s.yaml");
-    assert!(["retries: 2", "time_limit: 5m", "expiry: 2h"].iter().all(|part| text.contains(part)), "{text}");
+    sandbox.write("out/seen.2026a", "data");
+    assert!(
+        ["min_size: 1", "retries: 2", "time_limit: 5m", "expiry: 2h"].iter().all(|part| text.contains(part)),
+        "{text}"
+    );
     sandbox.run(&["run", "out/s.yaml", "--cycle", "2026010100", "--state", "state"]).expect_code(0);
     assert_eq!(sandbox.read("out/said.txt"), "gfs.20251231/18 001\n");
 }

@@ -9,6 +9,7 @@ pub(crate) enum Condition {
     True,
     False,
     Wait(Wait),
+    WarmStart,
     On(Reference),
     /// The user's own text, from the overlay.
     Written(String),
@@ -115,6 +116,28 @@ impl Condition {
         self.leaves()
             .into_iter()
             .filter_map(|leaf| if let Condition::On(on) = leaf { Some(on) } else { None })
+    }
+
+    /// A cold start waives a need on an earlier cycle, which would meet any `or` around it. Where the source
+    /// offers another way, such as a file to start from, that has to be waited for instead.
+    pub fn keeping_alternatives(&self) -> Condition {
+        let looks_back = |part: &Condition| part.references().any(|on| on.offset < Span::ZERO);
+        let is_other_way = |part: &Condition| {
+            let is_dated =
+                |leaf: &&Condition| matches!(leaf, Condition::Wait(Wait::From(_) | Wait::Until(_)));
+            !looks_back(part) && !part.leaves().iter().any(is_dated)
+        };
+        match self {
+            Condition::Any(parts) if parts.iter().any(is_other_way) => {
+                Condition::any(parts.iter().map(|part| match looks_back(part) {
+                    true => Condition::all([Condition::WarmStart, part.clone()]),
+                    false => part.clone(),
+                }))
+            }
+            Condition::Any(parts) => Condition::any(parts.iter().map(Condition::keeping_alternatives)),
+            Condition::All(parts) => Condition::all(parts.iter().map(Condition::keeping_alternatives)),
+            other => other.clone(),
+        }
     }
 
     /// Puts in place of each leaf what `change` gives for it, if anything.

@@ -16,7 +16,7 @@ const WORKFLOW_KEYS: &str =
     "cycles priority expiry missed max_active setup shell workdir time_limit grace retries backoff";
 const TASK_KEYS: &str =
     "runtime deadline resources time_limit expiry grace retries backoff run setup shell workdir release skip";
-const INPUT_KEYS: &str = "expected cutoff on_cutoff file marker messages settle";
+const INPUT_KEYS: &str = "expected cutoff on_cutoff file marker messages settle min_size poll";
 const DURATIONS: [&str; 8] =
     ["runtime", "deadline", "time_limit", "expiry", "grace", "expected", "cutoff", "settle"];
 

@@ -285,7 +285,7 @@ impl Meaning<'_, '_> {
             }
             (number @ (Number(_) | Setting(_)), other) => self.compare(other, relation.mirrored(), number),
             (Value::Event(node, name), Number(b)) => match (holds(0, b), holds(1, b)) {
-                (false, true) => Condition::on(node, Signal::Event(name)),
+                (false, true) => self.report(node, Signal::Event(name)),
                 (true, false) => self.held("a need cannot be on an event that is not set yet"),
                 (either, _) => Condition::constant(either),
             },
@@ -296,7 +296,7 @@ impl Meaning<'_, '_> {
                 match self.threshold(relation, b) {
                     Some(value) if value <= least => Condition::True,
                     Some(value) if value > most => Condition::False,
-                    Some(value) => Condition::on(node, Signal::Meter(name, value)),
+                    Some(value) => self.report(node, Signal::Meter(name, value)),
                     None => self.held("a need cannot be on a meter that is still below a value"),
                 }
             }
@@ -319,6 +319,19 @@ impl Meaning<'_, '_> {
             }
             _ => self.held("a need cannot make this comparison"),
         }
+    }
+
+    /// Behind a task that is switched off, ecFlow waits. Without `operator` we would skip, and call the cycle done.
+    fn report(&mut self, node: usize, signal: Signal) -> Condition {
+        let report = Condition::on(node, signal);
+        if self.construct.word != "trigger" || !self.reader.is_off(node) || self.reader.is_off(self.owner) {
+            return report;
+        }
+        self.note(
+            Fate::Kept,
+            "a task under `defstatus complete` reports nothing, so as in ecFlow this waits for an operator",
+        );
+        Condition::any([report, Condition::HELD])
     }
 
     /// The value from which a rising one satisfies the relation.

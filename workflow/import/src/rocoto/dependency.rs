@@ -9,7 +9,8 @@ use super::Reader;
 use super::element::{Element, Flaw, Piece, instant, pattern, text_at};
 use crate::condition::{Condition, Reference, Signal};
 use crate::findings::Fate;
-use crate::suite::{Kind, plain_name};
+use crate::suite::{Kind, plain_name, shell_word};
+use crate::write::scalar;
 
 pub(super) struct Dependency<'d, 'r> {
     pub reader: &'d mut Reader<'r>,
@@ -79,7 +80,8 @@ impl Dependency<'_, '_> {
             }
             tag @ ("true" | "false") => Condition::constant((tag == "true") != negated),
             "xor" => self.held(element, "a need cannot ask that something has not happened yet"),
-            "sh" | "rb" => self.held(element, "a need cannot run code"),
+            "sh" | "rb" if negated => self.held(element, "a need cannot ask that a command fails"),
+            "sh" | "rb" => self.on_code(element)?,
             tag => return Err(element.flaw(format!("<{tag}> is not a kind of dependency"))),
         })
     }
@@ -123,8 +125,12 @@ impl Dependency<'_, '_> {
         if let Some(age) = element.span("age")?.filter(|&age| age > Span::ZERO) {
             keys.push(("settle".to_owned(), age.to_string()));
         }
-        if element.attribute("minsize").is_some_and(|size| !size.starts_with('0') || size.len() > 2) {
-            self.note(element, Fate::Omitted, "a file's least size is not checked");
+        if let Some(size) = element.attribute("minsize") {
+            match size.trim_end_matches(['b', 'B', 'k', 'K', 'm', 'M', 'g', 'G', 't', 'T']).parse::<u64>() {
+                Ok(0) => {}
+                Ok(_) => keys.push(("min_size".to_owned(), size.trim_end_matches(['b', 'B']).to_owned())),
+                Err(_) => return Err(element.flaw(format!("`{size}` is not a size like 1024 or 15M"))),
+            }
         }
         if negated {
             keys.extend([
@@ -140,15 +146,41 @@ impl Dependency<'_, '_> {
         if pieces.is_empty() {
             return Err(element.flaw("this <datadep> names no file"));
         }
-        let suite = &mut self.reader.suite;
-        let input = *self.reader.inputs.entry((pattern(&pieces), keys)).or_insert_with_key(|(file, keys)| {
-            let name = input_name(&pieces);
-            let input = suite.add(Kind::Input, Some(0), &name, String::new());
-            let node = &mut suite.nodes[input];
-            (node.original, node.file, node.keys) = (node.name.clone(), Some(file.clone()), keys.clone());
-            input
-        });
+        let input = self.input(&input_name(&pieces), Some(pattern(&pieces)), keys);
         Ok(Condition::on(input, if negated { Signal::Missing } else { Signal::Done }))
+    }
+
+    /// A shell command becomes a probe, and so does the one line of Ruby that is common: a look for files.
+    fn on_code(&mut self, element: &Element) -> Result<Condition, Flaw> {
+        let code = shell_text(&element.pieces()?);
+        let glob = code.strip_prefix(r"'!Dir.glob('\''").and_then(|rest| rest.strip_suffix(r"'\'').empty?'"));
+        let (name, probe) = match glob.filter(|glob| !glob.contains(['{', '\\']) && !glob.contains("**")) {
+            _ if element.tag() == "sh" => {
+                let shell = element.attribute("shell").unwrap_or_else(|| "/bin/sh".into());
+                let option = element.attribute("runopt").unwrap_or_else(|| "-c".into());
+                ("test", format!("{} {} {code}", shell_word(&shell), shell_word(&option)))
+            }
+            Some(glob) => ("files", format!("compgen -G '{glob}'")),
+            None => return Ok(self.held(element, "a need cannot run Ruby")),
+        };
+        self.note(
+            element,
+            Fate::Changed,
+            "this becomes a probe on the scheduler's host, which counts once it has succeeded",
+        );
+        let name = format!("{}_{name}", self.reader.suite.nodes[self.owner].name);
+        Ok(Condition::on(self.input(&name, None, vec![("probe".to_owned(), scalar(&probe))]), Signal::Done))
+    }
+
+    /// Dependencies on the same thing share an input.
+    fn input(&mut self, name: &str, file: Option<String>, keys: Vec<(String, String)>) -> usize {
+        let suite = &mut self.reader.suite;
+        *self.reader.inputs.entry((file, keys)).or_insert_with_key(|(file, keys)| {
+            let input = suite.add(Kind::Input, Some(0), name, String::new());
+            let node = &mut suite.nodes[input];
+            (node.original, node.file, node.keys) = (node.name.clone(), file.clone(), keys.clone());
+            input
+        })
     }
 
     fn calendar(&mut self, element: &Element, condition: &Condition, negated: bool) -> Condition {
@@ -191,6 +223,17 @@ fn some(element: &Element, parts: Vec<Condition>, negated: bool) -> Result<Condi
         None => Condition::constant(negated),
         Some(count) => Condition::at_least(if negated { parts.len() + 1 - count } else { count }, parts),
     })
+}
+
+/// As one quoted word for a probe, which takes no placeholders.
+fn shell_text(pieces: &[Piece]) -> String {
+    let spell = |piece: &Piece| match piece {
+        Piece::Text(text) => text.replace('\'', r"'\''"),
+        Piece::Time(offset, format) => {
+            format!(r#"'"$(date -u -d "$ISOTACH_CYCLE {:+} seconds" "+{format}")"'"#, offset.millis() / 1000)
+        }
+    };
+    format!("'{}'", pieces.iter().map(spell).collect::<String>())
 }
 
 /// Of a condition on the calendar.

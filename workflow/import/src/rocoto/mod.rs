@@ -22,6 +22,9 @@ use crate::folders::Folders;
 use crate::overlay::Overlay;
 use crate::suite::{DEEPEST, Kind, MOST_TASKS, Suite, plain_name};
 
+/// An input's path and further keys.
+type InputKey = (Option<String>, Vec<(String, String)>);
+
 struct Task<'x> {
     element: Element<'x>,
     groups: Option<Vec<String>>,
@@ -48,8 +51,7 @@ struct Reader<'r> {
     tasks: Vec<Task<'r>>,
     by_name: FxHashMap<String, usize>,
     metatasks: FxHashMap<String, Vec<usize>>,
-    /// By path and further keys.
-    inputs: FxHashMap<(String, Vec<(String, String)>), usize>,
+    inputs: FxHashMap<InputKey, usize>,
     limits: BTreeMap<String, u64>,
     node_cores: u64,
 }

@@ -161,7 +161,7 @@ impl Reader<'_> {
             parts.extend(earlier.map(|task| {
                 if is_there(task) { Condition::on(task, Signal::Done) } else { Condition::False }
             }));
-            let needs = Condition::all(parts);
+            let needs = Condition::all(parts).keeping_alternatives();
             match variants.iter_mut().find(|(_, known)| *known == needs) {
                 Some((hours, _)) => hours.push(hour),
                 None => variants.push((vec![hour], needs)),

@@ -43,6 +43,7 @@ impl Speller<'_> {
             Condition::True => "always".into(),
             Condition::False => "never".into(),
             Condition::Wait(wait) => wait.to_string(),
+            Condition::WarmStart => "warm_start".into(),
             Condition::Written(text) => text.clone(),
             Condition::On(on) => self.reference(owner, on, |node| self.pick(node)),
             Condition::All(parts) => self.all(owner, parts).join(" and "),
