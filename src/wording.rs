@@ -162,6 +162,7 @@ fn task_row(task: &Task) -> Vec<String> {
     } else if let (Some(started), Some(ended)) = (&task.started, &task.ended) {
         facts.push(format!("at {}, after {}", clock(ended), elapsed(started, Some(ended))));
     }
+    facts.extend(task.labels.iter().map(|(name, text)| format!("{name}: {}", text.replace('\n', " "))));
     match (&task.waiting, &task.expected_end) {
         (Some(waiting), _) => facts.push(waiting.text.clone()),
         (None, Some(end)) => facts.push(format!("should end {}", clock(end))),

@@ -1,4 +1,4 @@
-//! How a running script reports an event or a meter. It talks to the supervisor, so it works while
+//! How a running script reports an event, a meter or a label. It talks to the supervisor, so it works while
 //! the agent or the scheduler is down.
 
 use std::env;
@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use isotach_proto::socket;
 
+use crate::ledger::LONGEST_LABEL;
 use crate::wire::{Ask, Frames, Note, Reply, Request, Tell};
 
 pub(crate) const ATTEMPT: &str = "ISOTACH_ATTEMPT";
@@ -16,15 +17,20 @@ pub(crate) const SUPERVISOR: &str = "ISOTACH_SUPERVISOR";
 
 /// Sets an event of the attempt that this process belongs to.
 pub fn event(name: &str) -> Result<()> {
-    report(name, None)
+    report(name, None, None)
 }
 
 /// Sets a meter of the attempt that this process belongs to.
 pub fn meter(name: &str, value: i64) -> Result<()> {
-    report(name, Some(value))
+    report(name, Some(value), None)
 }
 
-fn report(name: &str, value: Option<i64>) -> Result<()> {
+/// Sets a label of the attempt that this process belongs to. Long text is cut short.
+pub fn label(name: &str, text: &str) -> Result<()> {
+    report(name, None, Some(text[..text.floor_char_boundary(LONGEST_LABEL)].to_owned()))
+}
+
+fn report(name: &str, value: Option<i64>, text: Option<String>) -> Result<()> {
     let variable = |name| {
         env::var_os(name).with_context(|| format!("this works only inside a running task: {name} is not set"))
     };
@@ -33,6 +39,7 @@ fn report(name: &str, value: Option<i64>) -> Result<()> {
         credential: variable(CREDENTIAL)?.to_string_lossy().into_owned(),
         name: name.into(),
         value,
+        text,
     };
     let socket = variable(SUPERVISOR)?;
     let reply = exchange(socket.as_ref(), Ask::Note(note).into())

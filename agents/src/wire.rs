@@ -27,7 +27,7 @@ pub enum Ask {
     Note(Note),
 }
 
-/// An event or, with a value, a meter, from a running script.
+/// An event or, with a value, a meter or, with text, a label, from a running script.
 #[derive(Clone, PartialEq, Message)]
 pub struct Note {
     #[prost(message, required, tag = 1)]
@@ -38,6 +38,8 @@ pub struct Note {
     pub name: String,
     #[prost(int64, optional, tag = 4)]
     pub value: Option<i64>,
+    #[prost(string, optional, tag = 5)]
+    pub text: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Message)]

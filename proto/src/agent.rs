@@ -41,5 +41,5 @@ macro_rules! bodies {
     )+};
 }
 
-bodies!(FromAgent, from_agent: Hello, Heartbeat, Started, Event, Meter, Ended, Cleared, LogChunk);
+bodies!(FromAgent, from_agent: Hello, Heartbeat, Started, Event, Meter, Label, Ended, Cleared, LogChunk);
 bodies!(ToAgent, to_agent: Welcome, Refused, Launch, Stop, Forget, ReadLog, Heartbeat);

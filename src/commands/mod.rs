@@ -15,6 +15,7 @@ mod imagined;
 mod import;
 mod inputs;
 mod jobs;
+mod label;
 mod logs;
 mod meter;
 mod nodes;
@@ -88,6 +89,7 @@ commands! {
     Doctor => doctor,
     Event => event,
     Meter => meter,
+    Label => label,
     #[command(hide = true)]
     Supervise => supervise,
 }

@@ -80,6 +80,7 @@ impl Book {
             Started(started) => self.held(started.id)?.started_ms = Some(started.at_ms),
             Event(event) => self.held(event.id)?.events.push(event.name.clone()),
             Meter(meter) => _ = self.held(meter.id)?.meters.insert(meter.name.clone(), meter.value),
+            Label(label) => _ = self.held(label.id)?.labels.insert(label.name.clone(), label.text.clone()),
             Ended(ended) => self.held(ended.id)?.ended = Some(ended.clone()),
             Cleared(cleared) => self.held(cleared.id)?.ended.as_mut()?.cleared = true,
             _ => {}

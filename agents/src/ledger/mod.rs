@@ -12,12 +12,15 @@ use std::collections::BTreeMap;
 
 pub use book::{Book, Change, Entry, Record};
 use isotach_proto::agent::{
-    AttemptId, Cause, Cleared, Ended, Event, Forget, FromAgent, Heartbeat, Held, Hello, Launch, Meter,
+    AttemptId, Cause, Cleared, Ended, Event, Forget, FromAgent, Heartbeat, Held, Hello, Label, Launch, Meter,
     Outcome, Started, Stop, Welcome,
 };
 use libc::{SIGKILL, SIGTERM};
 
 use crate::signal_number;
+
+pub const LONGEST_LABEL: usize = 500;
+const MOST_LABELS: usize = 32;
 
 /// How long a script's leftover processes may finish unasked, as a `tee` with its last lines does.
 const LINGER_MS: u64 = 100;
@@ -254,11 +257,7 @@ impl Ledger {
         name: String,
         value: Option<i64>,
     ) -> Result<(), String> {
-        let live = self.live.get(&id).filter(|_| self.held(id).ended.is_none());
-        let live = live.ok_or_else(|| format!("attempt {id} is not running on this node"))?;
-        if live.credential != credential {
-            return Err(format!("the credential is not that of attempt {id}"));
-        }
+        let live = self.speaker(id, credential)?;
         let (kind, declared) =
             if value.is_some() { ("meter", &live.meters) } else { ("event", &live.events) };
         if !declared.contains(&name) {
@@ -278,6 +277,38 @@ impl Ledger {
             _ => {}
         }
         Ok(())
+    }
+
+    /// As [`Ledger::note`]. Labels need no declaring, since nothing waits for one.
+    pub fn label(
+        &mut self,
+        now: Now,
+        id: AttemptId,
+        credential: &str,
+        name: String,
+        text: String,
+    ) -> Result<(), String> {
+        self.speaker(id, credential)?;
+        let labels = &self.held(id).labels;
+        if name.len().max(text.len()) > LONGEST_LABEL
+            || labels.len() == MOST_LABELS && !labels.contains_key(&name)
+        {
+            return Err(format!("a task has at most {MOST_LABELS} labels, of {LONGEST_LABEL} bytes each"));
+        }
+        if labels.get(&name) != Some(&text) {
+            self.start(id, now.wall_ms);
+            self.report(Label { id: Some(id), name, text });
+        }
+        Ok(())
+    }
+
+    fn speaker(&self, id: AttemptId, credential: &str) -> Result<&Live, String> {
+        let live = self.live.get(&id).filter(|_| self.held(id).ended.is_none());
+        let live = live.ok_or_else(|| format!("attempt {id} is not running on this node"))?;
+        if live.credential != credential {
+            return Err(format!("the credential is not that of attempt {id}"));
+        }
+        Ok(live)
     }
 
     pub fn learn(&mut self, now: Now, id: AttemptId, fact: Fact) {

@@ -212,8 +212,11 @@ impl Supervisor {
                 self.settle(now);
                 self.tell_now(peer, Tell::Listing(self.ledger.book().listing()));
             }
-            Ask::Note(Note { id, credential, name, value }) => {
-                let noted = self.ledger.note(now, id, &credential, name, value);
+            Ask::Note(Note { id, credential, name, value, text }) => {
+                let noted = match text {
+                    Some(text) => self.ledger.label(now, id, &credential, name, text),
+                    None => self.ledger.note(now, id, &credential, name, value),
+                };
                 self.tell_now(peer, noted.map_or_else(Tell::Rejected, Tell::Noted));
             }
             _ => {}

@@ -82,6 +82,10 @@ pub enum Report {
         name: Arc<str>,
         value: i64,
     },
+    Label {
+        name: Arc<str>,
+        text: Arc<str>,
+    },
     /// The result is known. The nodes are free only if `cleared`, or after [`Report::Cleared`].
     Ended {
         at: Time,

@@ -71,6 +71,8 @@ pub struct TaskRecord {
     pub events: Vec<Arc<str>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub meters: Vec<(Arc<str>, i64)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<(Arc<str>, Arc<str>)>,
     /// When a meter last rose.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metered: Option<Time>,
@@ -130,7 +132,10 @@ impl TaskRecord {
         self.marks.as_ref().is_some_and(|marks| match self.state {
             TaskState::Waiting | TaskState::Ready => marks.fallback == FallbackChoice::Taken,
             TaskState::Running => {
-                !marks.members.is_empty() && self.events.is_empty() && self.meters.is_empty()
+                !marks.members.is_empty()
+                    && self.events.is_empty()
+                    && self.meters.is_empty()
+                    && self.labels.is_empty()
             }
             _ => false,
         })

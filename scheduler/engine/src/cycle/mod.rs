@@ -86,6 +86,7 @@ struct Progress {
     events: SmallVec<[u16; 4]>,
     /// Each meter's value, and when it reached it.
     meters: SmallVec<[Option<(i64, Time)>; 1]>,
+    labels: Vec<(Arc<str>, Arc<str>)>,
     trail: pace::Trail,
 }
 
@@ -214,6 +215,11 @@ impl Cycle {
 
     pub fn event(&self, task: TaskIx, event: u16) -> bool {
         self.progress.get(&task).is_some_and(|progress| progress.events.contains(&event))
+    }
+
+    /// Names and texts, as the task's last attempt left them.
+    pub fn labels(&self, task: TaskIx) -> &[(Arc<str>, Arc<str>)] {
+        self.progress.get(&task).map_or(&[], |progress| &progress.labels)
     }
 
     pub fn count(&self, state: TaskState) -> u32 {
@@ -358,6 +364,13 @@ impl Cycle {
             self.note_meter(task, meter, value, at);
             self.set_state(task, self.task(task).state);
         }
+    }
+
+    pub(crate) fn set_label(&mut self, task: TaskIx, name: Arc<str>, text: Arc<str>) {
+        let labels = &mut self.progress.entry(task).or_default().labels;
+        labels.retain(|(known, _)| *known != name);
+        labels.push((name, text));
+        self.set_state(task, self.task(task).state);
     }
 
     fn note_meter(&mut self, task: TaskIx, meter: u16, value: i64, at: Time) {

@@ -133,6 +133,9 @@ impl Cycle {
         {
             self.progress.entry(task).or_default().events.push(event as u16);
         }
+        if !record.labels.is_empty() {
+            self.progress.entry(task).or_default().labels.clone_from(&record.labels);
+        }
         for (name, value) in &record.meters {
             if let Some(meter) = template.meters.iter().position(|own| own.name == *name) {
                 let at = record.metered.or(record.started).unwrap_or_default();
@@ -178,6 +181,7 @@ impl Cycle {
                 .filter_map(|(meter, report)| Some((meter.name.clone(), (*report)?.0)))
                 .collect(),
             marks: Some(self.marks(task)).filter(|marks| !marks.is_empty()).cloned().map(Box::new),
+            labels: self.labels(task).to_vec(),
             metered: meters.iter().flatten().map(|&(_, at)| at).max(),
         })
     }

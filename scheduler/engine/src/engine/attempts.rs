@@ -93,7 +93,10 @@ impl Engine {
             }
             (Report::Event { name }, Some(task)) => self.task_event(task, &name),
             (Report::Meter { name, value }, Some(task)) => self.task_meter(task, &name, value),
-            (Report::Event { .. } | Report::Meter { .. }, None) => {}
+            (Report::Label { name, text }, Some(task)) => {
+                self.cycle_mut(task.cycle).set_label(task.task, name, text)
+            }
+            (Report::Event { .. } | Report::Meter { .. } | Report::Label { .. }, None) => {}
             (Report::Ended { at, outcome, cleared }, _) => self.attempt_ended(id, at, outcome, cleared),
             (Report::Cleared, _) if attempt.ended.is_some() => self.clear(id),
             (Report::Cleared, _) => {}

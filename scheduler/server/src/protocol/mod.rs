@@ -43,6 +43,7 @@ pub fn report(now: Time, message: Message) -> Option<(AttemptId, Report)> {
     let (id, report) = match message {
         Message::Started(it) => (it.id, Report::Started { at: time(now, it.at_ms) }),
         Message::Event(it) => (it.id, Report::Event { name: it.name.into() }),
+        Message::Label(it) => (it.id, Report::Label { name: it.name.into(), text: it.text.into() }),
         Message::Meter(it) => (it.id, Report::Meter { name: it.name.into(), value: it.value }),
         Message::Ended(it) => (it.id, ended(now, it)),
         Message::Cleared(it) => (it.id, Report::Cleared),
@@ -55,7 +56,14 @@ fn held(now: Time, held: agent::Held) -> Option<Held> {
     let started = held.started_ms.map(|at| Report::Started { at: time(now, at) });
     let events = held.events.into_iter().map(|name| Report::Event { name: name.into() });
     let meters = held.meters.into_iter().map(|(name, value)| Report::Meter { name: name.into(), value });
-    let reports = started.into_iter().chain(events).chain(meters).chain(held.ended.map(|it| ended(now, it)));
+    let labels =
+        held.labels.into_iter().map(|(name, text)| Report::Label { name: name.into(), text: text.into() });
+    let reports = started
+        .into_iter()
+        .chain(events)
+        .chain(meters)
+        .chain(labels)
+        .chain(held.ended.map(|it| ended(now, it)));
     let ticket = serde_json::from_slice(&held.ticket).ok();
     Some(Held { attempt: engine_id(held.id?), ticket, reports: reports.collect() })
 }

@@ -185,6 +185,11 @@ fn task(snapshot: &Snapshot, cycle: &Cycle, row: &Row<TaskIx>, store: Reader) ->
         held: cycle.marks(row.shown).held,
         fallback: fallback(snapshot, cycle, row.shown),
         attempt: latest.as_ref().map(attempt),
+        labels: cycle
+            .labels(row.shown)
+            .iter()
+            .map(|(name, text)| (name.to_string(), text.to_string()))
+            .collect(),
         meters: meters
             .map(|(index, meter)| (meter.name.to_string(), cycle.meter(row.shown, index)))
             .collect(),

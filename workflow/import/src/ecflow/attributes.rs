@@ -169,7 +169,8 @@ impl Reader<'_> {
                     most,
                 });
             }
-            ("label", [_, ..]) => note(Fate::Changed, "what a script sets it to goes to the task's log"),
+            ("label", [_] | [_, ""]) => {}
+            ("label", [_, ..]) => note(Fate::Changed, "a label has no text until its script sets it"),
             ("limit", [name, size]) => {
                 let workflow = self.suite.workflow_of(node);
                 let mut ours = plain_name(name);
