@@ -33,7 +33,7 @@ fn main() {
             late_by: Span::MINUTE * 20,
             ..Figures::default()
         };
-        calibrate("benches/risk/coastal.yaml", 36, 3, &rough);
+        calibrate("benches/risk/coastal.yaml", 36, 1, &rough);
     }
     if wanted("speed") {
         speed::report();

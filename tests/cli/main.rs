@@ -18,6 +18,7 @@ mod readme;
 mod receivers;
 mod remote;
 mod report;
+mod risk;
 mod run;
 mod runbook;
 mod secrets;

@@ -16,4 +16,5 @@ mod orders;
 mod reloads;
 mod research;
 mod restarts;
+mod risk;
 mod world;

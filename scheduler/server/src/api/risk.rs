@@ -91,8 +91,8 @@ fn explain(snapshot: &Snapshot, risks: &Risks, of: &str) -> Result<Vec<Explanati
                 .iter()
                 .any(|&input| !matches!(found.cycle.input(input), InputState::Arrived { .. }))
     };
-    let under_way = found.iter().filter(|found| found.cycle.is_open());
-    let live = under_way.clone().find(is_open).or(under_way.last());
+    let mut under_way = found.iter().filter(|found| found.cycle.is_open());
+    let live = under_way.clone().find(is_open).or(under_way.next_back());
     let live = live.or_else(|| found.iter().find(|found| found.cycle.is_live()));
     let Found { cycle, tasks, inputs } = live.unwrap_or(&found[found.len() - 1]);
     let worry = |task: &&TaskIx| {

@@ -83,7 +83,10 @@ pub fn remedy(cause: &RootCause) -> String {
             format!("Mend it, or give `{}` more `retries`.", task.name())
         }
         RootCause::DroppedTask { task } => {
-            format!("Run it with `isotach rerun {0}`, or vouch for it with `isotach done {0}`.", quoted(task))
+            format!(
+                "Run it with `isotach rerun {0}`, or vouch for it with `isotach mark-done {0}`.",
+                quoted(task)
+            )
         }
         RootCause::HeldTask { task, .. } => {
             format!(

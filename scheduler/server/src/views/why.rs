@@ -88,6 +88,8 @@ pub fn task(snapshot: &Snapshot, risks: &Risks, cycle: &Cycle, task: TaskIx) -> 
         (Some(_), None, _) if state.is_final() => {
             text.extend(snapshot.prospect(key).map(|prospect| format!(". Deadline: {prospect}")));
         }
+        // A story makes a gloomy guess at an overdue input, which is no time to quote.
+        _ if matches!(cause, Some(RootCause::LateInput { arrived: None, .. })) => {}
         (.., Some(end)) => text += &format!(". It should end at about {}", to_second(end)),
         _ => {}
     }

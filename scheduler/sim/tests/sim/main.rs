@@ -3,5 +3,6 @@
 mod accounts;
 mod draws;
 mod random;
+mod risk;
 mod support;
 mod traces;
