@@ -133,6 +133,22 @@ fn credentials_do_not_follow_a_redirect_to_another_host() {
 }
 
 #[test]
+fn requests_go_through_the_proxy_that_the_environment_names() {
+    let (server, sandbox) = (Server::start(|_, _| reply(404, "", b"")), Sandbox::new());
+    let proxy = Server::start(|_, _| reply(200, "", b"data"));
+    let input = format!("{{file: obs, url: '{}/obs', cutoff: 0s}}", server.url);
+    sandbox.write(
+        "w.yaml",
+        format!("name: w\ninputs: {{obs: {input}}}\ntasks: {{t: {{needs: obs, run: 'true'}}}}"),
+    );
+    let mut run = sandbox.command(&["run", "w.yaml"]);
+    run.env("http_proxy", &proxy.url).env_remove("no_proxy").env_remove("NO_PROXY");
+    sandbox.start_command(run).wait().expect_code(0);
+    assert!(proxy.requests()[0].1.starts_with(&format!("get {}/obs ", server.url)));
+    assert!(server.requests().is_empty());
+}
+
+#[test]
 fn a_mirror_serves_when_the_first_server_does_not() {
     let server =
         Server::start(|_, head| reply(if head.starts_with("get /mirror") { 200 } else { 403 }, "", b"data"));

@@ -82,6 +82,20 @@ fn files_renamed_into_a_globs_folder_need_not_settle() {
 }
 
 #[test]
+fn a_list_too_long_for_one_variable_comes_in_several() {
+    let sandbox = Sandbox::new();
+    (0..700).for_each(|nth| drop(sandbox.write(&format!("in/{nth:0200}"), bufr(1))));
+    let run = "echo ${ISOTACH_INPUT_OBS_FILES-} $ISOTACH_INPUT_OBS_FILES_01 $ISOTACH_INPUT_OBS_FILES_02 | wc -w > taken";
+    let input = "{files: 'in/*', at_least: 1, messages: 1}";
+    sandbox.write(
+        "w.yaml",
+        format!("name: w\ninputs: {{obs: {input}}}\ntasks: {{t: {{needs: obs, run: '{run}'}}}}"),
+    );
+    sandbox.run(&["run", "w.yaml"]).expect_code(0);
+    assert_eq!(sandbox.read("taken"), "700\n");
+}
+
+#[test]
 fn fewer_files_do_at_the_cut_off_and_a_retry_is_told_the_same() {
     let sandbox = with_files(&["a", "spare"]);
     sandbox.write("second-try.sh", "mv spare b");

@@ -69,6 +69,8 @@ impl Sandbox {
         let mut command = Command::new(env!("CARGO_BIN_EXE_isotach"));
         command.args(args).current_dir(self.folder.path()).stdin(Stdio::null());
         command.env_remove("ISOTACH_SITE").env("NO_PROXY", "127.0.0.1,localhost");
+        // The servers of the tests are on this host.
+        command.env_remove("HTTP_PROXY").env("no_proxy", "127.0.0.1").env("NO_PROXY", "127.0.0.1");
         command.env_remove("ISOTACH_STATE").env("TMPDIR", self.path("tmp"));
         command
     }

@@ -1,5 +1,6 @@
 //! Tests of the input watcher, and the messages that they are made from.
 
+mod netcdf;
 mod pool;
 mod rule;
 mod watcher;
