@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use isotach_workflow::{Request, Span, Time};
 use rustc_hash::FxHashSet;
 
-use crate::capacity::{Change, Load, Occupancy};
+use crate::capacity::{Change, Load, Occupancy, Sizes};
 use crate::history::RunTimes;
 use crate::plan::Rank;
 use crate::queue::Queue;
@@ -97,7 +97,22 @@ impl Node {
     }
 }
 
+fn load_on(sizes: &Sizes, nodes: &NodeSet, request: Request) -> Load {
+    match request.whole {
+        true => sizes.load_of_nodes(nodes),
+        false => Load::shares(request.each, nodes.len()),
+    }
+}
+
 impl Tenant {
+    /// A node that is drained or silent is not among the capacity, so what is held there must not count against it.
+    fn usable_load(&self, sizes: &Sizes) -> Load {
+        if sizes.usable().len() == sizes.count() {
+            return self.load;
+        }
+        load_on(sizes, &self.nodes.intersection(sizes.usable()), self.request)
+    }
+
     /// The time by which it will have ended, with this chance.
     pub fn likely_end(&self, now: Time, must_end: Time, chance: f64) -> Time {
         let length = self.run_times.quantile(chance, now - self.started);
@@ -114,13 +129,13 @@ impl Pool {
     /// the last of them ends.
     pub fn tenancies(&self, now: Time, chosen: impl Fn(&Tenant) -> bool) -> Vec<Change> {
         let soonest = now + Span::from_millis(1);
-        let mut claimed = FxHashSet::default();
+        let (sizes, mut claimed) = (self.occupancy.sizes(), FxHashSet::default());
         let mut ends = Vec::with_capacity(self.tenants.len());
         for (&(end, _), tenant) in self.tenants.iter().rev().filter(|(_, tenant)| chosen(tenant)) {
-            let mut load = tenant.load;
+            let mut load = tenant.usable_load(sizes);
             if !tenant.request.whole {
-                load +=
-                    Load::bare_nodes(tenant.nodes.iter().filter(|&node| claimed.insert(node)).count() as u32);
+                let shared = tenant.nodes.iter().filter(|&node| sizes.usable().contains(node));
+                load += Load::bare_nodes(shared.filter(|&node| claimed.insert(node)).count() as u32);
             }
             ends.push((end.max(soonest), load));
         }
@@ -138,7 +153,7 @@ impl Pool {
                 tenant.forecast =
                     (tenant.likely_end(now, must_end, chance), tenant.likely_end(now, must_end, 0.0));
             }
-            ends.push((tenant.forecast.0, tenant.load));
+            ends.push((tenant.forecast.0, tenant.usable_load(self.occupancy.sizes())));
         }
         ends.sort_unstable_by_key(|&(end, _)| end);
         ends
@@ -146,10 +161,7 @@ impl Pool {
 
     /// What work holds on these nodes, leaving aside the claim that shares make on a node as a whole.
     pub fn load_on(&self, nodes: &NodeSet, request: Request) -> Load {
-        match request.whole {
-            true => self.occupancy.sizes().load_of_nodes(nodes),
-            false => Load::shares(request.each, nodes.len()),
-        }
+        load_on(self.occupancy.sizes(), nodes, request)
     }
 
     pub fn longest_grace(&self) -> Option<Span> {

@@ -26,6 +26,17 @@ fn drained(world: &World) -> Vec<String> {
 }
 
 #[test]
+fn a_job_on_a_node_that_is_out_of_service_keeps_no_other_node_idle() {
+    let mut world = World::with_nodes(2);
+    world.submit(job("stranded", 1, "3h"));
+    world.run_until("00:10");
+    world.cut_off(&world.run_of("stranded").nodes[0].clone());
+    world.submit(job("next", 1, "1h"));
+    world.run_until("00:20");
+    assert_eq!(world.start_of("next"), at("00:10"));
+}
+
+#[test]
 fn silence_alone_never_moves_running_work() {
     let mut world = World::with_nodes(2);
     world.start(ONE_TASK);
