@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::ops::Range;
 
 use comfy_table::{CellAlignment, Table, presets};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 
 /// Writes `text` and a newline to standard output, with control characters made harmless.
@@ -69,7 +70,11 @@ fn escape(text: &str, is_harmful: impl Fn(char) -> bool) -> String {
     safe
 }
 
-/// Whether the reader of our output has gone, as `head` does.
+/// Whether the reader of our output has gone, as `head` does. A scheduler that dies breaks a pipe too, and that
+/// must not pass for success.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let stdout = io::stdout();
+    let mut asked = [PollFd::new(&stdout, PollFlags::empty())];
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        && poll(&mut asked, Some(&Timespec::default())) == Ok(1)
 }

@@ -9,7 +9,7 @@ use prost::{Message, Oneof};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Request {
-    #[prost(oneof = "Ask", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "Ask", tags = "1, 2, 3, 4, 5")]
     pub ask: Option<Ask>,
 }
 
@@ -25,6 +25,9 @@ pub enum Ask {
     ShutDown(u64),
     #[prost(message, tag = 4)]
     Note(Note),
+    /// As `List`, with the forgotten attempts too.
+    #[prost(message, tag = 5)]
+    Recall(()),
 }
 
 /// An event or, with a value, a meter or, with text, a label, from a running script.

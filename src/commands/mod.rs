@@ -4,6 +4,7 @@ mod agent;
 mod alarms;
 mod arrived;
 mod audit;
+mod backup;
 mod book;
 mod cancel;
 mod check;
@@ -22,7 +23,9 @@ mod nodes;
 mod orders;
 mod plan;
 mod reload;
+mod repair;
 mod report;
+mod restore;
 mod run;
 mod secrets;
 mod serve;
@@ -87,6 +90,9 @@ commands! {
     Secrets => secrets,
     Audit => audit,
     Doctor => doctor,
+    Backup => backup,
+    Restore => restore,
+    Repair => repair,
     Event => event,
     Meter => meter,
     Label => label,

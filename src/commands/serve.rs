@@ -71,6 +71,12 @@ pub struct Args {
     lease: Option<Span>,
     #[command(flatten)]
     site: super::alarms::SiteOption,
+    /// How long the records of cycles and jobs are kept after they have ended
+    #[arg(long, value_name = "DURATION", default_value = "366d", value_parser = parse_positive)]
+    keep_history: Span,
+    /// While the state is larger than this, the oldest history goes sooner
+    #[arg(long, value_name = "SIZE", default_value = "4GiB", value_parser = isotach_workflow::parse_memory_mib)]
+    max_history: u32,
     /// Write the log as one JSON object a line
     #[arg(long)]
     log_json: bool,
@@ -98,6 +104,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let certificate_lifetime = args.certificate_lifetime;
     config.cluster = args.cluster.clone().map(|listen| Cluster { listen, certificate_lifetime });
+    config.history = Some(isotach_server::Retention { age: args.keep_history, size_mib: args.max_history });
     config.engine.policy = args.policy.clone();
     config.engine.max_job_time = args.max_time;
     config.engine.lost_after = args.lost_after;

@@ -3,9 +3,12 @@
 mod agents;
 mod alerts;
 mod arrival;
+mod backup;
+mod chaos;
 mod check;
 mod cluster;
 mod crashes;
+mod damage;
 mod demo;
 mod fencing;
 mod fetching;

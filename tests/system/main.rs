@@ -1,15 +1,26 @@
 //! Drives the real binary together with outside programs. Run these with `tests/system/run`.
 
 mod accounts;
+mod clock;
 #[allow(dead_code)]
 #[path = "../cli/cluster.rs"]
 mod cluster;
 mod ecflow;
 mod fetching;
+mod frozen_agent;
+mod full_disk;
 mod grib_products;
 mod limits;
+mod partition;
 mod servers;
 #[allow(dead_code)]
 #[path = "../cli/support.rs"]
 mod support;
 mod wis2;
+
+/// Runs a program that sets the scene, such as `mount`.
+#[track_caller]
+fn system(words: &[&str]) {
+    let status = std::process::Command::new(words[0]).args(&words[1..]).status();
+    assert!(status.is_ok_and(|status| status.success()), "{words:?} failed; it needs root");
+}

@@ -72,6 +72,15 @@ impl Pattern {
         params
     }
 
+    /// How long before the cycle the earliest time in it is. Zero if none is earlier.
+    pub fn lag(&self) -> Span {
+        let lags = self
+            .0
+            .iter()
+            .map(|piece| if let Piece::Time { offset, .. } = piece { -*offset } else { Span::ZERO });
+        lags.fold(Span::ZERO, Span::max)
+    }
+
     pub fn fill(&self, filling: Filling) -> String {
         let Filling { cycle, params, instance, .. } = filling;
         let value = |name: &str| params.find(name).map(|param| params.value(param, instance));

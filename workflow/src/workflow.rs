@@ -5,7 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 
+use crate::each::Params;
 use crate::hours::Hours;
+use crate::pattern::{Filling, Pattern};
 use crate::sources::Files;
 use crate::{Graph, Problems, Schedule, Sources, Span, Time, load};
 
@@ -32,6 +34,7 @@ pub struct Workflow {
     /// The files that it includes, directly or not.
     pub includes: Vec<PathBuf>,
     pub sources: Sources,
+    pub(crate) restart_files: Vec<Pattern>,
     pub(crate) shapes: Vec<Shape>,
     pub(crate) reach: Vec<(Arc<str>, Span)>,
 }
@@ -112,6 +115,14 @@ impl Workflow {
     /// For `[<=-3h]` that is 3h: the caller then takes the cycle at or before it.
     pub fn reach(&self) -> &[(Arc<str>, Span)] {
         &self.reach
+    }
+
+    /// What `cycle` needs of earlier ones: paths from [`dir`](Self::dir), which may hold wildcards. Each comes
+    /// with how far it looks back, as 6h for `{cycle-6h}`.
+    pub fn restart_files(&self, cycle: Time) -> impl Iterator<Item = (String, Span)> {
+        self.restart_files.iter().map(move |path| {
+            (path.fill(Filling { cycle, name: "", params: &Params::default(), instance: 0 }), path.lag())
+        })
     }
 
     /// The sizes of its ordinary cycles, and then of the cold starts that differ from them.

@@ -8,6 +8,11 @@ setup: PATH="$ISOTACH_WORKFLOW_DIR:$PATH"
 env:
   L96_PREVIOUS: "../{cycle-6h:%Y%m%d%H}"
 
+restart_files:
+  - "output/{cycle-6h:%Y%m%d%H}/truth/6.txt"
+  - "output/{cycle-6h:%Y%m%d%H}/forecast/6.txt"
+  - "output/{cycle-6h:%Y%m%d%H}/analysis.txt"
+
 tasks:
   truth:
     needs: truth[-6h]

@@ -49,7 +49,7 @@ impl Link {
                 let (inbox, outbox) = Default::default();
                 let mut link = Self { spool: spool.clone(), stream, inbox, outbox, child: None, _claim };
                 // A supervisor that is on its way out hangs up instead.
-                if link.list().await.is_ok() {
+                if link.list(false).await.is_ok() {
                     link.child = child;
                     return Ok(link);
                 }
@@ -95,8 +95,8 @@ impl Link {
     }
 
     /// What the supervisor holds once it has applied everything asked so far.
-    pub async fn list(&mut self) -> io::Result<Hello> {
-        self.ask(Ask::List(()));
+    pub async fn list(&mut self, with_recall: bool) -> io::Result<Hello> {
+        self.ask(if with_recall { Ask::Recall(()) } else { Ask::List(()) });
         loop {
             if let Tell::Listing(listing) = self.receive().await? {
                 return Ok(listing);

@@ -46,6 +46,7 @@ impl Agent {
             address,
             turn: 0,
             pass: 0,
+            recalls: false,
             link: Some(link),
             stream,
             pause: FIRST_PAUSE,
@@ -104,6 +105,8 @@ struct Relay {
     stream: Option<Stream>,
     /// See `Hello.pass`.
     pass: u64,
+    /// See `Refused.wants_recall`.
+    recalls: bool,
     pause: Duration,
     /// What has been logged as wrong, so that redialling does not repeat it.
     complaints: BTreeSet<String>,
@@ -146,11 +149,11 @@ impl Relay {
             only_for: Some(Account::own()).filter(|it| it.uid != 0).map(|it| it.name).unwrap_or_default(),
             pass: self.pass,
             sent_ms: steady_ms(),
-            ..link.list().await.map_err(|_| Break::Supervisor)?
+            ..link.list(self.recalls).await.map_err(|_| Break::Supervisor)?
         };
         let opened = timeout(WELCOME_PATIENCE, Stream::open(channel, hello)).await;
         let (stream, welcome) = opened.map_err(|_| Break::Scheduler("it does not answer".into()))??;
-        self.pass = welcome.pass;
+        (self.pass, self.recalls) = (welcome.pass, false);
         link.ask(Ask::Order(welcome.into()));
         tracing::info!("node {} has joined the scheduler at {}", config.name, self.address);
         self.pause = FIRST_PAUSE;
@@ -164,6 +167,10 @@ impl Relay {
             Break::Scheduler(why) => format!("node {node} is waiting for the scheduler at {address}: {why}"),
             Break::Refused(Refused { pass, .. }) if pass != 0 => {
                 self.pass = pass;
+                return Ok(());
+            }
+            Break::Refused(Refused { wants_recall: true, .. }) if !self.recalls => {
+                self.recalls = true;
                 return Ok(());
             }
             Break::Refused(refused) => {

@@ -1,12 +1,14 @@
 //! The part of the ledger that survives its supervisor: a value that changes only by [`Record`]s.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use isotach_proto::agent::{AttemptId, Forget, FromAgent, Held, Hello, Welcome, from_agent};
+use isotach_proto::agent::{AttemptId, Forget, FromAgent, Held, Hello, Recall, Welcome, from_agent};
 use prost::{Message, Oneof};
 
-/// How many forgotten ids are remembered one by one. Lower ones are refused wholesale.
+/// How many forgotten attempts can be recalled one by one. Lower ones are refused wholesale.
 pub(super) const REMEMBERED: usize = 10_000;
+/// Fewer are if they are large, so that a Hello can hold them.
+const RECALLED_BYTES: usize = 8 << 20;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Record {
@@ -46,7 +48,9 @@ pub struct Book {
     pub(super) store: String,
     pub(super) incarnation: u64,
     pub(super) entries: BTreeMap<AttemptId, Entry>,
-    pub(super) forgotten: BTreeSet<AttemptId>,
+    /// Kept for a scheduler that goes back to a backup.
+    pub(super) forgotten: BTreeMap<AttemptId, Option<Entry>>,
+    forgotten_bytes: usize,
     /// Ids up to this one may have been launched and forgotten.
     pub(super) floor: Option<AttemptId>,
 }
@@ -94,11 +98,17 @@ impl Book {
 
     fn forget(&mut self, ids: &[AttemptId]) {
         for id in ids {
-            self.entries.remove(id);
-            self.forgotten.insert(*id);
+            let entry = self.entries.remove(id);
+            self.forgotten.entry(*id).or_insert_with(|| {
+                self.forgotten_bytes += entry.as_ref().map_or(0, Message::encoded_len);
+                entry
+            });
         }
-        while self.forgotten.len() > REMEMBERED {
-            self.floor = self.floor.max(self.forgotten.pop_first());
+        while (self.forgotten.len() > REMEMBERED || self.forgotten_bytes > RECALLED_BYTES)
+            && let Some((id, entry)) = self.forgotten.pop_first()
+        {
+            self.floor = self.floor.max(Some(id));
+            self.forgotten_bytes -= entry.as_ref().map_or(0, Message::encoded_len);
         }
     }
 
@@ -106,9 +116,11 @@ impl Book {
     pub fn records(&self) -> impl Iterator<Item = Record> {
         let scheduler =
             Welcome { store: self.store.clone(), incarnation: self.incarnation, ..Welcome::default() };
-        let forgotten = Forget { ids: self.forgotten.iter().copied().collect() };
-        [Change::Spool(self.spool.clone()), Change::Welcomed(scheduler), Change::Forgot(forgotten)]
+        let forgotten = Forget { ids: self.forgotten.keys().copied().collect() };
+        [Change::Spool(self.spool.clone()), Change::Welcomed(scheduler)]
             .into_iter()
+            .chain(self.forgotten.values().flatten().cloned().map(Change::Accepted))
+            .chain([Change::Forgot(forgotten)])
             .chain(self.floor.map(Change::Floor))
             .chain(self.entries.values().cloned().map(Change::Accepted))
             .map(|change| Record { change: Some(change) })
@@ -123,6 +135,11 @@ impl Book {
             attempts: self.entries.values().map(|entry| entry.held.clone()).collect(),
             ..Hello::default()
         }
+    }
+
+    pub fn recall(&self) -> Recall {
+        let attempts = self.forgotten.values().flatten().map(|entry| entry.held.clone()).collect();
+        Recall { attempts, beyond: self.floor }
     }
 
     pub fn ids(&self) -> impl Iterator<Item = AttemptId> {

@@ -391,7 +391,7 @@ impl Ledger {
     }
 
     fn knows(&self, id: AttemptId) -> bool {
-        self.book.entries.contains_key(&id) || self.book.forgotten.contains(&id)
+        self.book.entries.contains_key(&id) || self.book.forgotten.contains_key(&id)
     }
 
     fn held(&self, id: AttemptId) -> &Held {

@@ -96,6 +96,38 @@ mod tests {
     }
 
     #[test]
+    fn a_supervisor_starts_on_any_fuzzed_journal() {
+        use isotach_proto::agent::{Cleared, Ended, Event, Meter, Started};
+
+        use crate::ledger::{Ledger, Now};
+
+        let mut sample = Frames::default();
+        for serial in 1..4 {
+            let own = Some(id(serial));
+            let changes = [
+                Change::Accepted(Entry { held: Held { id: own, ..Held::default() }, mark: serial }),
+                Change::Progressed(Started { id: own, at_ms: 5 }.into()),
+                Change::Progressed(Event { id: own, name: "ready".into() }.into()),
+                Change::Progressed(Meter { id: own, name: "step".into(), value: 6 }.into()),
+                Change::Progressed(Ended { id: own, ..Ended::default() }.into()),
+                Change::Progressed(Cleared { id: own }.into()),
+                Change::Forgot(Forget { ids: vec![id(serial - 1)] }),
+            ];
+            changes.into_iter().for_each(|change| sample.push(&Record { change: Some(change) }));
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("journal");
+        isotach_fuzz::fuzz(&[sample.bytes()], &[], |bytes| {
+            fs::write(&path, bytes).unwrap();
+            let (_, book, _) = Journal::open(path.clone()).unwrap();
+            let ledger = Ledger::recover(Now { wall_ms: 9, steady_ms: 9 }, book, "spool".into());
+            let mut rebuilt = Book::default();
+            ledger.book().records().for_each(|record| rebuilt.apply(&record));
+            assert_eq!(rebuilt.listing(), ledger.book().listing());
+        });
+    }
+
+    #[test]
     fn a_torn_last_record_costs_only_itself() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("journal");
@@ -127,11 +159,11 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("journal");
         let (mut journal, mut book, _) = Journal::open(path.clone()).unwrap();
-        for serial in 1..1000 {
+        for serial in 1..3000 {
             save(&mut journal, &mut book, accepted(serial)).unwrap();
             save(&mut journal, &mut book, Change::Forgot(Forget { ids: vec![id(serial - 1)] })).unwrap();
         }
-        assert!(fs::metadata(&path).unwrap().len() < 5 << 20);
+        assert!(fs::metadata(&path).unwrap().len() < 21 << 20);
         assert_eq!(Journal::open(path).unwrap().1, book);
     }
 }

@@ -204,13 +204,15 @@ impl Supervisor {
                 self.draining = true;
                 self.ledger.close(now, Some(grace_ms));
             }
-            Ask::List(()) if !self.terminated && self.peers.promote(peer) => {
+            Ask::List(()) | Ask::Recall(()) if !self.terminated && self.peers.promote(peer) => {
                 self.give_up_on_agent_ms = None;
                 self.draining = false;
                 self.ledger.reopen();
                 // No report may follow a listing that already holds it.
                 self.settle(now);
-                self.tell_now(peer, Tell::Listing(self.ledger.book().listing()));
+                let mut listing = self.ledger.book().listing();
+                listing.recall = matches!(ask, Ask::Recall(())).then(|| self.ledger.book().recall());
+                self.tell_now(peer, Tell::Listing(listing));
             }
             Ask::Note(Note { id, credential, name, value, text }) => {
                 let noted = match text {

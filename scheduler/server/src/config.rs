@@ -8,6 +8,7 @@ use isotach_engine::{Eviction, Settings};
 use isotach_workflow::{Span, Time, Workflow};
 
 use crate::alerts::Site;
+use crate::store::Retention;
 
 pub struct Config {
     /// The folder of the store and the socket. It is made if it is missing.
@@ -18,6 +19,8 @@ pub struct Config {
     pub mode: Mode,
     pub engine: Settings,
     pub jobs: JobDefaults,
+    /// `None` is as it last was.
+    pub history: Option<Retention>,
     /// What lies beneath each task's own variables. `None` is the account's basic environment.
     pub task_env: Option<Vec<(String, String)>>,
     /// A node that misses three of these is silent.
@@ -69,6 +72,7 @@ impl Config {
                 eviction: Eviction::None,
                 grace: Span::from_secs(30),
             },
+            history: None,
             task_env: None,
             heartbeat: Duration::from_secs(5),
             fence_command: None,

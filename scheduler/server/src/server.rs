@@ -34,7 +34,9 @@ impl Server {
         let cluster = config.cluster.clone();
         let (site, mode) = (config.site.clone(), config.mode.clone());
         let shared = Arc::new(Shared::new(&config));
-        let driver = Driver::open(config, inbox.clone(), shared.clone())?;
+        let state = config.state.clone();
+        let driver = Driver::open(config, inbox.clone(), shared.clone())
+            .map_err(|error| crate::store::advise(&state, error))?;
         let api = Api::of_running(shared.clone(), inbox.clone());
         let alerts = Some(Alerts::start(api.clone(), shared, site, mode)?);
         let mut tasks = JoinSet::new();

@@ -62,7 +62,11 @@ async fn another_store_is_served_only_once_the_first_has_its_outcomes() {
 async fn a_final_refusal_ends_the_agent_with_its_reason() {
     let mut rig = Rig::new();
     let mut agent = Agent::start(rig.embedded_config()).await.unwrap();
-    rig.accept().await.send(Refused { reason: "the name is in use".into(), is_final: true, pass: 0 });
+    rig.accept().await.send(Refused {
+        reason: "the name is in use".into(),
+        is_final: true,
+        ..Refused::default()
+    });
     assert!(agent.failed().await.to_string().ends_with("the name is in use"));
 }
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::keys::{Keys, WORKFLOW};
-use super::values::{name, positive_span};
+use super::values::{name, pattern, positive_span};
+use crate::pattern::Pattern;
 use crate::problem::Problem;
 use crate::schedule::Rule;
 use crate::yaml::Node;
@@ -22,6 +23,7 @@ pub(super) struct Header {
     pub max_active: Option<u32>,
     pub account: Option<Arc<str>>,
     pub secrets: Vec<String>,
+    pub restart_files: Vec<Pattern>,
 }
 
 impl Header {
@@ -45,6 +47,9 @@ impl Header {
             max_active: root.get("max_active").and_then(|node| problems.take(node.number(1, 1_000_000))),
             account: root.get("account").and_then(|node| problems.take(account(node))),
             secrets: root.get("secrets").map_or_else(Vec::new, |node| secrets(node, problems)),
+            restart_files: (root.get("restart_files").into_iter().flat_map(Node::items))
+                .filter_map(|node| problems.take(restart_file(node)))
+                .collect(),
         }
     }
 }
@@ -62,6 +67,16 @@ fn secrets(node: Node, problems: &mut Problems) -> Vec<String> {
         _ => Err(node.error("a secret is named as a variable is").hint("write `secrets: [API_KEY]`")),
     };
     node.items().filter_map(|node| problems.take(secret(node))).collect()
+}
+
+fn restart_file(node: Node) -> Result<Pattern, Problem> {
+    let path = pattern(node, node.text()?)?;
+    match path.params().first() {
+        Some((name, _)) => Err(node
+            .error(format!("a restart file belongs to no task, so `{name}` has no value here"))
+            .hint("write `*` for the part of the name that varies")),
+        None => Ok(path),
+    }
 }
 
 fn cycles(node: Node, problems: &mut Problems) -> Option<Schedule> {

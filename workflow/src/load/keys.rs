@@ -12,7 +12,7 @@ pub(super) struct Keys {
 }
 
 const HEADER: &[&str] =
-    &["name", "cycles", "priority", "expiry", "missed", "max_active", "account", "secrets"];
+    &["name", "cycles", "priority", "expiry", "missed", "max_active", "account", "secrets", "restart_files"];
 const MEMBERS: &[&str] = &["tasks", "include"];
 const DECLARATIONS: &[&str] = &["inputs", "limits"];
 const DEFAULTS: &[&str] =

@@ -82,6 +82,7 @@ fn workflow(
         account: header.account,
         runs_as: Default::default(),
         secrets: header.secrets,
+        restart_files: header.restart_files,
         includes: includes.clone(),
         shapes,
         reach,

@@ -88,6 +88,8 @@ pub struct Shared {
     pub readers: Readers,
     pub risks: watch::Sender<Arc<isotach_engine::Risks>>,
     pondering: Arc<tokio::sync::Mutex<()>>,
+    /// Set once the state is found to be damaged.
+    pub damage: std::sync::OnceLock<String>,
     pub door: calls::Door,
     pub desk: Desk,
     store_failure: watch::Sender<Option<String>>,
@@ -108,6 +110,7 @@ impl Shared {
             readers: Readers::of(&config.state),
             risks: watch::Sender::default(),
             pondering: Arc::default(),
+            damage: Default::default(),
             store_failure: watch::Sender::default(),
             state: config.state.as_path().into(),
             catalog: Mutex::default(),

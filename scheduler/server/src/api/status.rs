@@ -61,7 +61,14 @@ impl Api {
         let risks = self.risks().borrow().clone();
         let catalog = self.shared.catalog().clone();
         let faults = catalog.alarms().chain(self.missing_secrets(&catalog.workflows));
-        let alarms = self.store_failure().borrow().iter().cloned().chain(faults).collect();
+        let alarms = self
+            .store_failure()
+            .borrow()
+            .iter()
+            .chain(self.shared.damage.get())
+            .cloned()
+            .chain(faults)
+            .collect();
         let present = Present { scene, risks, workflows: catalog.workflows, alarms, running: true };
         self.read(move |store| read(present, store)).await
     }
@@ -141,8 +148,7 @@ impl Present {
 
     fn add_alarms(&mut self, store: Reader) -> Result<(), Error> {
         if self.scene.snapshot.recovering {
-            let text =
-                "the host crashed, so nothing starts until every known node has reported or been fenced";
+            let text = "the host crashed or the state was restored, so nothing starts until every known node has reported or been fenced";
             self.alarms.push(text.into());
         }
         for (name, _) in store.workflow_files()? {

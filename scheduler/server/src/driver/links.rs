@@ -107,12 +107,18 @@ impl Links {
                     .into(),
                 true,
             )
+        } else if hello.store == self.welcome.store && hello.incarnation > self.welcome.incarnation {
+            (
+                "a scheduler that was restored from a backup has replaced this one, which should be stopped"
+                    .into(),
+                false,
+            )
         } else if connected.is_some_and(|link| link.spool != hello.spool) {
             ("another agent is connected under this name".into(), false)
         } else {
             return None;
         };
-        Some(Refused { reason, is_final, pass: 0 })
+        Some(Refused { reason, is_final, ..Refused::default() })
     }
 }
 
@@ -120,7 +126,7 @@ impl Driver {
     pub(super) fn attach(
         &mut self,
         now: Time,
-        hello: Hello,
+        mut hello: Hello,
         outbox: Outbox,
         accepted: oneshot::Sender<LinkId>,
     ) {
@@ -132,6 +138,9 @@ impl Driver {
                 &hello.node,
                 format!("was refused: {}", refused.reason),
             );
+            return outbox.send(refused);
+        }
+        if let Err(refused) = self.gather_recalled(now, &mut hello) {
             return outbox.send(refused);
         }
         let welcome = match self.links.passes.exchange(&hello) {

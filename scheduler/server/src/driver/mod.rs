@@ -10,8 +10,10 @@ mod fence;
 mod launch;
 mod links;
 mod planner;
+mod recall;
 mod restore;
 mod saving;
+mod upkeep;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,6 +40,7 @@ pub use links::{LinkId, Outbox};
 use planner::Planner;
 pub use restore::engine_of;
 use saving::Saving;
+use upkeep::Upkeep;
 
 /// Bounds how long a flood of messages can put off a decision.
 const BATCH: usize = 1024;
@@ -100,11 +103,14 @@ pub struct Driver {
     planner: Planner,
     assessor: Assessor,
     arrivals: Arrivals,
+    upkeep: Upkeep,
     task_env: Option<Vec<agent::Variable>>,
     fence_command: Option<String>,
     inspections: Vec<Inspection>,
     /// The store says that writes may have been lost.
     recovering: bool,
+    /// See [`Identity::recalling_after`](crate::store::Identity::recalling_after).
+    recalling_after: Option<isotach_engine::AttemptId>,
     inbox: Inbox,
     shared: Arc<Shared>,
 }
@@ -126,12 +132,14 @@ impl Driver {
         let syncer = Syncer::start(&store, move |result| {
             let _ = synced.send(result.map_or_else(Message::Fatal, Message::Synced));
         })?;
+        let upkeep = Upkeep::start(&config, store.retention(config.history)?, &shared);
         let mut saving = Saving::new(store, syncer);
         config.workflows.into_iter().for_each(|workflow| saving.add(Write::WorkflowFile(workflow)));
         Ok(Driver {
             engine,
             clock,
             saving,
+            upkeep,
             links,
             planner: Planner::start(inbox.clone(), shared.journal.clone())?,
             assessor: Assessor::start(inbox.clone(), shared.clone())?,
@@ -140,6 +148,7 @@ impl Driver {
             fence_command: config.fence_command,
             inspections: Vec::new(),
             recovering,
+            recalling_after: identity.recalling_after,
             inbox,
             shared,
         })
@@ -165,6 +174,7 @@ impl Driver {
                 self.receive(now, message)?;
             }
             self.turn(now)?;
+            self.keep_up(now);
             if stopping {
                 return self.saving.close();
             }
@@ -301,6 +311,8 @@ impl Driver {
         let decide =
             Instant::now() + self.engine.next_wake().map_or(LONGEST_SLEEP, clock::until).min(LONGEST_SLEEP);
         let plan = self.planner.free_at().filter(|_| self.engine.wants_plan());
-        plan.into_iter().chain(self.assessor.due(&self.engine)).fold(decide, Instant::min)
+        plan.into_iter()
+            .chain(self.assessor.due(&self.engine))
+            .fold(decide.min(self.upkeep.due), Instant::min)
     }
 }

@@ -7,18 +7,20 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::take;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use isotach_engine::{AttemptId, Reply};
 use isotach_proto::agent::Forget;
+use isotach_workflow::{Time, Workflow};
 use tokio::time::Instant;
 
 use super::effects::Action;
 use super::{Answer, Outbox};
 use crate::api::Error;
 use crate::protocol;
-use crate::store::{Commit, Haste, Reader, Store, Syncer, Write};
+use crate::store::{Commit, Haste, Reader, Retention, Store, Syncer, Write};
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -149,6 +151,15 @@ impl Saving {
 
     pub fn next_retry(&self) -> Option<Instant> {
         self.failure.as_ref().map(|&(_, retry)| retry)
+    }
+
+    /// See [`Store::prune`].
+    pub fn prune(&mut self, keep: Retention, workflows: &[Arc<Workflow>], now: Time) -> Result<bool> {
+        let pruned = self.failure.is_none() && self.store.prune(keep, workflows, now)?;
+        if pruned {
+            self.syncer.request(self.store.latest(), Haste::Soon);
+        }
+        Ok(pruned)
     }
 
     pub fn reader(&self) -> Reader<'_> {

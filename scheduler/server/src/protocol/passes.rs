@@ -21,7 +21,7 @@ impl Passes {
     /// The pass for the Welcome, if `hello` was written after the node's last Welcome.
     pub fn exchange(&mut self, hello: &Hello) -> Result<u64, Refused> {
         if let Some(&pass) = self.by_node.get(&hello.node).filter(|&&pass| pass != hello.pass) {
-            return Err(Refused { reason: "the node has joined since".into(), is_final: false, pass });
+            return Err(Refused { reason: "the node has joined since".into(), pass, ..Refused::default() });
         }
         self.latest += 1;
         self.by_node.insert(hello.node.clone(), self.latest);

@@ -7,9 +7,16 @@ CREATE TABLE scheduler (
     -- The boot of the host whose memory may hold writes that the disk lacks. NULL after a clean stop.
     unsynced_boot TEXT,
     -- Writes may have been lost, and not every node has reported since.
-    recovering INTEGER NOT NULL
+    recovering INTEGER NOT NULL,
+    -- Even synced writes may have been lost, so nodes must also report the outcomes that they were told to forget.
+    recalling INTEGER NOT NULL,
+    -- Lower numbers may have been given out, though no job here has them.
+    least_job INTEGER NOT NULL,
+    -- How much history the last `serve` was told to keep.
+    keep_ms INTEGER,
+    keep_mib INTEGER
 ) STRICT;
-INSERT INTO scheduler VALUES (1, lower(hex(randomblob(16))), 0, NULL, 0);
+INSERT INTO scheduler VALUES (1, lower(hex(randomblob(16))), 0, NULL, 0, 0, 1, NULL, NULL);
 
 CREATE TABLE workflow_files (name TEXT PRIMARY KEY, path BLOB NOT NULL) STRICT, WITHOUT ROWID;
 CREATE TABLE workflows (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
@@ -18,9 +25,11 @@ CREATE TABLE bookings (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITH
 CREATE TABLE learned (subject TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
 
 CREATE TABLE cycles (
-    workflow TEXT, cycle INTEGER, live INTEGER NOT NULL, record TEXT NOT NULL,
+    workflow TEXT, cycle INTEGER, live INTEGER NOT NULL, ended INTEGER, record TEXT NOT NULL,
     PRIMARY KEY (workflow, cycle)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX live_cycles ON cycles (workflow, cycle) WHERE live;
+CREATE INDEX ended_cycles ON cycles (ended) WHERE ended IS NOT NULL;
 
 CREATE TABLE tasks (
     workflow TEXT, cycle INTEGER, name TEXT, record TEXT NOT NULL,
@@ -43,8 +52,31 @@ CREATE INDEX attempts_of_tasks ON attempts (workflow, cycle, task) WHERE task IS
 CREATE INDEX attempts_of_jobs ON attempts (job) WHERE job IS NOT NULL;
 CREATE INDEX live_attempts ON attempts (live) WHERE live;
 
-CREATE TABLE jobs (id INTEGER PRIMARY KEY, live INTEGER NOT NULL, running INTEGER NOT NULL, record TEXT NOT NULL) STRICT;
+CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY, live INTEGER NOT NULL, running INTEGER NOT NULL, ended INTEGER, record TEXT NOT NULL
+) STRICT;
+CREATE INDEX ended_jobs ON jobs (ended) WHERE ended IS NOT NULL;
 CREATE INDEX live_jobs ON jobs (id, running) WHERE live;
 
 -- An encoded `isotach.v1.Program`. It holds the submitter's environment, so it goes when the job ends.
 CREATE TABLE programs (job INTEGER PRIMARY KEY, program BLOB NOT NULL) STRICT;
+
+-- Users' roles, the hashes of tokens, keys and secrets. No view shows a record of this table as it is.
+CREATE TABLE access (kind TEXT, name TEXT, record TEXT NOT NULL, PRIMARY KEY (kind, name)) STRICT, WITHOUT ROWID;
+
+CREATE TABLE audit (
+    id INTEGER PRIMARY KEY, time INTEGER NOT NULL, user TEXT NOT NULL, via TEXT NOT NULL,
+    what TEXT NOT NULL, reason TEXT NOT NULL, result TEXT NOT NULL
+) STRICT;
+
+-- The last few versions of each workflow. The latest that is not `undone` is the one that runs.
+CREATE TABLE workflow_versions (
+    name TEXT, version INTEGER, undone INTEGER NOT NULL, sources TEXT NOT NULL, account TEXT NOT NULL,
+    PRIMARY KEY (name, version)
+) STRICT;
+
+-- An alarm is live while it is open, dismissed or owed to a channel.
+CREATE TABLE alarms (id INTEGER PRIMARY KEY, live INTEGER NOT NULL, record TEXT NOT NULL) STRICT;
+CREATE INDEX live_alarms ON alarms (id) WHERE live;
+
+CREATE TABLE silences (pattern TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;

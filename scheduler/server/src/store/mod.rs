@@ -6,34 +6,44 @@
 mod access;
 mod alarms;
 mod arrivals;
+mod damage;
+mod history;
+#[cfg(test)]
+mod lifetime_tests;
 mod lock;
+mod place;
 mod read;
+mod repair;
+mod salvage;
 mod sync;
+mod takeover;
 mod versions;
 mod write;
 
-use std::fs::{self, DirBuilder, OpenOptions};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{self, OpenOptions};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use isotach_engine::{JobId, Start};
+use isotach_engine::{AttemptId, JobId, Start};
 use isotach_workflow::Time;
 use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
+pub use damage::advise;
+pub use history::Retention;
 pub use read::{Reader, Readers};
+pub use repair::{Repair, check, repair};
 pub use sync::{Haste, Syncer};
+pub use takeover::{Replica, Successor};
 pub use write::Write;
 
-const MIGRATIONS: &[M] = &[
-    M::up(include_str!("0001-first.sql")),
-    M::up(include_str!("0002-access.sql")),
-    M::up(include_str!("0003-versions.sql")),
-    M::up(include_str!("0004-alarms.sql")),
-];
+/// The format is the number of these that have been applied. One that has been released is never edited.
+const MIGRATIONS: &[M] = &[M::up(include_str!("0001-first.sql"))];
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
+/// An incarnation is the time of its start in seconds, plus this much for each restore in the state's past.
+const GENERATION: i64 = 10_000_000_000;
 
 /// Counts the commits since the store was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,6 +61,8 @@ pub struct Store {
 pub struct Identity {
     pub store: String,
     pub start: Start,
+    /// Its newest attempt, if the state was restored or repaired and not every node has said what it ran since.
+    pub recalling_after: Option<AttemptId>,
 }
 
 impl Store {
@@ -61,12 +73,9 @@ impl Store {
     }
 
     fn open_in_boot(folder: &Path, now: Time, boot: &str) -> Result<(Store, Identity)> {
-        // Other users may reach the socket. Every other file in it is private.
-        (DirBuilder::new().recursive(true).mode(0o711).create(folder))
-            .with_context(|| format!("cannot make the state folder {}", folder.display()))?;
-        let lock = lock::Lock::take(folder)?;
+        let lock = place::claim(folder)?;
         let path = database_in(folder);
-        let (db, identity) = begin(&path, now, boot)
+        let (db, identity) = begin(folder, MIGRATIONS, now, boot)
             .with_context(|| format!("cannot open the state in {}", path.display()))?;
         Ok((Store { db, latest: Commit::default(), path, _lock: lock }, identity))
     }
@@ -97,7 +106,7 @@ impl Store {
     }
 }
 
-fn database_in(folder: &Path) -> PathBuf {
+pub fn database_in(folder: &Path) -> PathBuf {
     folder.join("isotach.db")
 }
 
@@ -108,43 +117,56 @@ fn connect(path: &Path) -> Result<Connection> {
     )?;
     db.busy_timeout(Duration::from_secs(10))?;
     db.set_prepared_statement_cache_capacity(64);
-    let format: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    let known = MIGRATIONS.len();
+    let (format, known) = (format_of(&db)?, MIGRATIONS.len());
     ensure!(
-        format as usize <= known,
-        "a newer Isotach wrote it, in format {format}; this one reads up to {known}"
+        format <= known,
+        "a newer Isotach wrote it, in format {format}; this one reads up to {known}. Use the newer one, \
+         or restore a backup from before the upgrade"
     );
     Ok(db)
 }
 
-fn begin(path: &Path, now: Time, boot: &str) -> Result<(Connection, Identity)> {
+fn format_of(db: &Connection) -> Result<usize> {
+    Ok(db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize)
+}
+
+fn create(path: &Path) -> Result<Connection> {
     // Jobs' environments are in it. SQLite gives its log the same mode.
     OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
-    let mut db = connect(path)?;
+    let db = connect(path)?;
     // A commit copies every page that it touches, and ours change a few short rows in several tables.
+    db.pragma_update(None, "page_size", 2048)?;
+    Ok(db)
+}
+
+fn begin(folder: &Path, migrations: &[M], now: Time, boot: &str) -> Result<(Connection, Identity)> {
+    let mut db = create(&database_in(folder))?;
+    damage::Witness::check(folder, &db)?;
     db.execute_batch(
-        "PRAGMA page_size = 2048; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
          PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 33554432",
     )?;
-    Migrations::from_slice(MIGRATIONS).to_latest(&mut db)?;
+    // In one transaction, so that a failure leaves the old format whole.
+    Migrations::from_slice(migrations).to_latest(&mut db)?;
 
     // Starting from the clock keeps attempt ids apart even after a restore of an older store.
     db.pragma_update(None, "synchronous", "FULL")?;
     let transaction = db.transaction()?;
-    let (store, incarnation, may_have_lost_writes): (String, i64, bool) = transaction.query_row(
-        "UPDATE scheduler SET incarnation = max(incarnation + 1, ?1), unsynced_boot = ?2,
+    let (store, incarnation, may_have_lost_writes, recalling, next_job): (String, i64, bool, bool, i64) = transaction.query_row(
+        "UPDATE scheduler SET incarnation = max(incarnation + 1, incarnation / ?3 * ?3 + ?1), unsynced_boot = ?2,
              recovering = recovering OR coalesce(unsynced_boot <> ?2, 0)
-         RETURNING store, incarnation, recovering",
-        (now.millis() / 1000, boot),
+         RETURNING store, incarnation, recovering, recalling, max(least_job, (SELECT coalesce(max(id), 0) + 1 FROM jobs))",
+        (now.millis() / 1000, boot, GENERATION),
         |row| row.try_into(),
     )?;
     transaction.commit()?;
     db.pragma_update(None, "synchronous", "NORMAL")?;
 
-    let last_job: i64 = db.query_row("SELECT coalesce(max(id), 0) FROM jobs", [], |row| row.get(0))?;
+    damage::Witness::of(&db)?.write(folder)?;
     let start =
-        Start { incarnation: incarnation as u64, next_job: JobId(last_job as u64 + 1), may_have_lost_writes };
-    Ok((db, Identity { store, start }))
+        Start { incarnation: incarnation as u64, next_job: JobId(next_job as u64), may_have_lost_writes };
+    let recalling_after = recalling.then(|| Reader(&db).newest_attempt()).transpose()?;
+    Ok((db, Identity { store, start, recalling_after }))
 }
 
 #[cfg(test)]

@@ -74,7 +74,8 @@ impl Reader<'_> {
 
     /// The cycles that have not ended, and all those after `after`.
     pub fn live_cycles(self, workflow: &str, after: Time) -> Result<Vec<Time>> {
-        let sql = "SELECT cycle FROM cycles WHERE workflow = ? AND (live OR cycle > ?)";
+        let sql = "SELECT cycle FROM cycles INDEXED BY live_cycles WHERE workflow = ?1 AND live
+                   UNION SELECT cycle FROM cycles WHERE workflow = ?1 AND cycle > ?2";
         Ok(self.column(sql, (workflow, after.millis()))?.into_iter().map(Time::from_millis).collect())
     }
 

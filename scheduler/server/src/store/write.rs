@@ -47,7 +47,7 @@ impl Write {
             Write::Deed(time, deed, failure) => {
                 access::save_deed(db, *time, deed, failure.as_deref().unwrap_or("done"))
             }
-            Write::Recovered => run(db, "UPDATE scheduler SET recovering = 0", []),
+            Write::Recovered => run(db, "UPDATE scheduler SET recovering = 0, recalling = 0", []),
         }
     }
 }
@@ -56,8 +56,9 @@ fn save(db: &Connection, record: &Record) -> Result<()> {
     match record {
         Record::Workflow(it) => run(db, "REPLACE INTO workflows VALUES (?, ?)", (&*it.name, json(it)?)),
         Record::Cycle(it) => {
-            let row = (&*it.workflow, it.time.millis(), it.ended.is_none(), json(it)?);
-            run(db, "REPLACE INTO cycles VALUES (?, ?, ?, ?)", row)
+            let ended = it.ended.map(|(at, _)| at.millis());
+            let row = (&*it.workflow, it.time.millis(), ended.is_none(), ended, json(it)?);
+            run(db, "REPLACE INTO cycles VALUES (?, ?, ?, ?, ?)", row)
         }
         Record::Task(it) => run(
             db,
@@ -102,12 +103,12 @@ fn save_attempt(db: &Connection, attempt: &AttemptRecord) -> Result<()> {
 
 fn save_job(db: &Connection, job: &Job) -> Result<()> {
     let id = job.id.0 as i64;
-    let ended = matches!(job.state, JobState::Ended { .. });
-    if ended {
+    let ended = if let JobState::Ended { at, .. } = job.state { Some(at.millis()) } else { None };
+    if ended.is_some() {
         run(db, "DELETE FROM programs WHERE job = ?", [id])?;
     }
     let running = matches!(job.state, JobState::Running { .. });
-    run(db, "REPLACE INTO jobs VALUES (?, ?, ?, ?)", (id, !ended, running, json(job)?))
+    run(db, "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?)", (id, ended.is_none(), running, ended, json(job)?))
 }
 
 pub(super) fn run(db: &Connection, sql: &str, row: impl Params) -> Result<()> {

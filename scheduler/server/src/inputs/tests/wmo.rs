@@ -17,6 +17,21 @@ fn content(bytes: &[u8]) -> Content {
 }
 
 #[test]
+fn fuzzed_files_scan_alike_whole_and_as_they_grow() {
+    let bulletin = [&b"\x01\r\r\nISMD10 EDZW\r\r\n"[..], &bufr(40), b"\r\r\n\x03"].concat();
+    let samples = [grib1(60).repeat(2), [grib2(50), bufr(30), grib1(40)].concat(), bulletin];
+    let file = file_of(&[]);
+    isotach_fuzz::fuzz(&samples, &["GRIB", "BUFR", "7777", "\0\0\0\x02", "\0\0\0\x01"], |bytes| {
+        file.write_all_at(bytes, 0).unwrap();
+        let (size, mut growing) = (bytes.len() as u64, Scan::default());
+        growing.resume(&file, size / 2, true).unwrap();
+        let whole = Scan::default().resume(&file, size, true).unwrap();
+        assert_eq!(growing.resume(&file, size, true).unwrap(), whole);
+        Scan::default().resume(&file, size, false).unwrap();
+    });
+}
+
+#[test]
 fn a_file_is_cut_short_at_every_byte_inside_a_message_and_whole_between_them() {
     let wrappings: [(&[u8], &[u8]); 4] = [
         (b"", b""),

@@ -1,0 +1,74 @@
+//! Which restart files a state needs, to carry on somewhere that has none of its output.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use isotach_workflow::{Span, Time, Workflow};
+
+use crate::store::Reader;
+
+/// The most coming cycles that are considered, however far a path looks back.
+const CYCLES_AHEAD: usize = 10_000;
+
+/// The paths, as from the workflow's folder, for its unfinished cycles and for those to come. What should be
+/// there and is not goes in `missing`.
+pub(super) fn find(
+    store: Reader,
+    workflow: &Workflow,
+    missing: &mut Vec<String>,
+) -> Result<BTreeSet<PathBuf>> {
+    let mut paths = BTreeSet::new();
+    let Some(newest) = store.newest_cycle(&workflow.name)? else { return Ok(paths) };
+    let live: BTreeSet<Time> = store.live_cycles(&workflow.name, Time::NEVER)?.into_iter().collect();
+    let after = |time: &Time| workflow.cycles.as_ref()?.after(*time);
+    let reached = store.cursor(&workflow.name)?.unwrap_or(newest);
+    let furthest = workflow.restart_files(newest).map(|(_, lag)| lag).max().unwrap_or_default();
+    let coming = |from: Time| {
+        let later = std::iter::successors(after(&from), after).take(CYCLES_AHEAD);
+        later.take_while(move |&cycle| cycle - furthest <= from).chain(after(&from))
+    };
+    // Cycles that were run by hand may lie far beyond the schedule's.
+    let cycles: BTreeSet<Time> = live.iter().copied().chain(coming(reached)).chain(coming(newest)).collect();
+
+    let has_ended = |cycle| anyhow::Ok(!live.contains(&cycle) && store.has_cycle(&workflow.name, cycle)?);
+    for cycle in cycles {
+        for (pattern, lag) in workflow.restart_files(cycle) {
+            // A cycle that is unfinished may have written only half, and writes it again if it starts over.
+            let writer = match lag > Span::ZERO {
+                true => Some(cycle - lag),
+                false => workflow.cycles.as_ref().and_then(|it| it.at_or_before(cycle - Span::SECOND)),
+            };
+            let is_due = writer.map_or(Ok(false), has_ended)?;
+            let is_current = lag == Span::ZERO && (live.contains(&cycle) || Some(cycle) == after(&newest));
+            if !is_due && !is_current || has_ended(cycle)? {
+                continue;
+            }
+            let found = matches(&workflow.dir, &pattern, missing);
+            if found.is_empty() && is_due {
+                missing.push(format!("{}: no file is at {pattern}", workflow.name));
+            }
+            paths.extend(found);
+        }
+    }
+    Ok(paths)
+}
+
+/// The files at `pattern`, and those within the folders there.
+pub(super) fn matches(home: &Path, pattern: &str, missing: &mut Vec<String>) -> Vec<PathBuf> {
+    let full = Path::new(&glob::Pattern::escape(&home.to_string_lossy())).join(pattern);
+    let mut files = Vec::new();
+    for root in glob::glob(&full.to_string_lossy()).into_iter().flatten().flatten() {
+        for entry in walkdir::WalkDir::new(root).follow_links(true) {
+            match entry {
+                Ok(entry) if entry.file_type().is_file() => {
+                    let within = entry.path().strip_prefix(home).ok().filter(|_| !pattern.starts_with('/'));
+                    files.push(within.unwrap_or(entry.path()).into());
+                }
+                Ok(_) => {}
+                Err(error) => missing.push(error.to_string()),
+            }
+        }
+    }
+    files
+}
