@@ -39,7 +39,7 @@ fn main() {
         &std::env::var_os("ISOTACH_BENCH_KEEP").map_or(temporary.path().into(), std::path::PathBuf::from);
     std::fs::create_dir_all(folder).unwrap();
     std::fs::write(folder.join("past.yaml"), PAST).unwrap();
-    assert!(isotach(folder, &["run", "past.yaml"]).status().unwrap().success());
+    assert!(isotach(folder, &["run", "past.yaml", "--state", "state"]).status().unwrap().success());
     std::fs::write(folder.join("live.yaml"), LIVE).unwrap();
     seed_a_job(folder);
 
@@ -85,7 +85,7 @@ fn seed_a_job(folder: &Path) {
 fn report(what: &str, folder: &Path) {
     let mut times = [(); ROUNDS].map(|()| restart(folder));
     times.sort();
-    println!("{what}: {:.0?}, {:.0?}", times[ROUNDS / 2], times[ROUNDS - 1]);
+    println!("{what}: {} ms, {} ms", times[ROUNDS / 2].as_millis(), times[ROUNDS - 1].as_millis());
 }
 
 fn restart(folder: &Path) -> Duration {
