@@ -89,3 +89,13 @@ fn a_broken_file_is_pointed_at_and_exits_2() {
     sandbox.write("suite.yaml", "name: w\ntasks:\n  a: {run: x, needs: b}\n");
     sandbox.run(&["plan", "suite.yaml"]).expect_code(2).expect_stderr("suite.yaml:3:");
 }
+
+#[test]
+fn an_ensemble_waits_for_its_last_member_until_its_very_latest_start() {
+    let sandbox = Sandbox::new();
+    let tasks = "  member: {each: {n: 1..3}, run: x, runtime: 10m, resources: {nodes: 1}}
+  mean: {needs: 2 of member, run: x, runtime: 5m, deadline: 20m}";
+    sandbox.write("w.yaml", format!("name: w\ntasks:\n{tasks}"));
+    let plan = sandbox.run(&["plan", "w.yaml", "--cycle", "2027010100", "--nodes", "2", "--json"]).json();
+    assert_eq!(times(&plan, "mean")[0], "2027-01-01T00:15:00Z");
+}

@@ -14,6 +14,8 @@ pub(crate) struct Expected {
     /// Only the events that have been seen.
     events: FxHashMap<(TemplateIx, u16), Estimate>,
     pub arrivals: Vec<Estimate>,
+    /// Nothing is in doubt, so no decision needs a margin.
+    pub is_exact: bool,
 }
 
 impl Expected {
@@ -27,6 +29,7 @@ impl Expected {
                 .collect(),
             events: FxHashMap::default(),
             arrivals: vec![Estimate::exactly(Span::ZERO); graph.input_templates.len()],
+            is_exact: true,
         }
     }
 
@@ -92,6 +95,16 @@ impl Cycle {
     pub(crate) fn learned_runtime(&self, template: TemplateIx, history: &mut History) -> Estimate {
         let (graph, own) = (&self.graph, &self.graph[template]);
         let mut prior = Estimate::of_runtime(own);
+        // A workflow is taken to keep up with its own cycles.
+        if let Some(most) = self.period.filter(|_| !prior.founded).map(|period| period / 4) {
+            let (usual, late) = (prior.usual.min(most), own.time_limit.unwrap_or(prior.late.min(most)));
+            prior = Estimate { usual, safe: usual, late, ..prior };
+        }
+        // And its deadlines to be within reach, or an `N of` would give up on its members at once.
+        if let Some(due) = self.first_due.filter(|_| !prior.founded) {
+            let usual = prior.usual.min(due / 10);
+            prior = Estimate { usual, safe: usual, ..prior };
+        }
         // A product must not be degraded, or its fallback passed over, on the strength of a mere guess.
         if !prior.founded && graph.tasks_with_fallbacks().next().is_some() {
             let least = own.fallback.and_then(|fallback| graph[fallback].runtime).unwrap_or_default();

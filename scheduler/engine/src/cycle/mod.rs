@@ -18,7 +18,7 @@ mod stored;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use isotach_workflow::{GateIx, Graph, InputIx, OutsideIx, Selection, TaskIx, Time, Workflow};
+use isotach_workflow::{GateIx, Graph, InputIx, OutsideIx, Selection, Span, TaskIx, Time, Workflow};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -64,6 +64,10 @@ pub struct Cycle {
     pub(crate) lore: Arc<lore::Lore>,
     /// Only in a rehearsal's own copy.
     pub(crate) drawn: Option<Box<crate::plan::Drawn>>,
+    /// The time to the next scheduled cycle.
+    pub(crate) period: Option<Span>,
+    /// The time to its first declared deadline.
+    first_due: Option<Span>,
     pub(crate) opened_at: Time,
     /// The time that its conditions on the clock have been told.
     clock: Time,
@@ -128,6 +132,13 @@ impl Cycle {
         counts[TaskState::Waiting as usize] = graph.tasks.len() as u32;
         Cycle {
             key,
+            period: workflow.cycles.as_ref().and_then(|own| own.after(key.time)).map(|next| next - key.time),
+            first_due: graph
+                .tasks
+                .iter()
+                .filter_map(|task| task.deadline)
+                .filter(|&due| due > Span::ZERO)
+                .min(),
             workflow,
             cold_start,
             phase: Phase::Ahead,

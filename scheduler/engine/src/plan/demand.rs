@@ -91,6 +91,8 @@ impl Demand {
         if cycle.research {
             return Demand::default();
         }
+        // Or the windows of quick cycles would be rounded into each other, and each be reserved for.
+        let coarsest = cycle.period.map_or(COARSEST, |period| COARSEST.min(period / 16));
         let is_ruled_out = |task: usize, stay: &Stay| {
             stay.falls_back && stay.start.early > pass.fallbacks[&TaskIx(task as u32)].task_by
         };
@@ -101,8 +103,8 @@ impl Demand {
                     && !is_ruled_out(task, stay) =>
             {
                 Window {
-                    from: coarsen(stay.start.early, now).0,
-                    to: coarsen(stay.end.late, now).1,
+                    from: coarsen(stay.start.early, now, coarsest).0,
+                    to: coarsen(stay.end.late, now, coarsest).1,
                     pool,
                     spare,
                 }
@@ -312,8 +314,8 @@ fn extra_nodes(request: Request, wanted: Load) -> u32 {
 }
 
 /// The grid points on either side of a time. The grid widens with distance, so that far cycles make few steps.
-fn coarsen(time: Time, now: Time) -> (Time, Time) {
-    let step = 1 << ((time - now) / 64).clamp(Span::from_millis(1), COARSEST).millis().ilog2();
+fn coarsen(time: Time, now: Time, coarsest: Span) -> (Time, Time) {
+    let step = 1 << ((time - now) / 64).min(coarsest).millis().max(1).ilog2();
     let below = time.millis() & !(step - 1);
     (Time::from_millis(below), Time::from_millis(if below == time.millis() { below } else { below + step }))
 }

@@ -101,7 +101,9 @@ impl<'a> Pass<'a> {
                 Times::nth(*count as usize, of.iter().map(|child| self.gates[child.index()]))
             }
             (_, Gate::Patient { quorum, task }) => {
-                let last_call = self.urgencies[task.index()].latest_safe_start().unwrap_or(Time::NEVER);
+                let urgency = self.urgencies[task.index()];
+                let safe = urgency.latest_safe_start().filter(|_| !self.cycle.expected.is_exact);
+                let last_call = safe.unwrap_or(urgency.latest);
                 let rest = self.decided(*quorum).min(Times { lead: Span::ZERO, ..Times::at(last_call) });
                 self.gates[quorum.index()].max(rest)
             }

@@ -178,3 +178,19 @@ fn a_failed_task_gives_its_place_back_so_that_a_rerun_cannot_deadlock() {
     world.run_until("02:59");
     assert_eq!(world.starts_of("archive"), times(["00:00", "02:30", "02:35", "02:40"]));
 }
+
+#[test]
+fn n_of_does_not_give_up_on_a_member_for_a_guessed_run_time() {
+    let mut world = World::with_nodes(3);
+    world.script("member[n=1]", [takes("1s")]);
+    world.script("member[n=2]", [takes("10s")]);
+    world.start(
+        "
+        name: w
+        tasks:
+          member: {~ each: {n: 1..2}}
+          mean: {~ needs: 1 of member, deadline: 1m}",
+    );
+    world.run_until("00:01");
+    assert_eq!(world.start_of("mean"), at("00:00:10"));
+}

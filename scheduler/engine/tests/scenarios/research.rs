@@ -189,3 +189,17 @@ fn a_job_that_could_never_run_is_refused() {
         Err(Refusal::TooLong { .. })
     ));
 }
+
+#[test]
+fn a_small_task_on_a_quick_cycle_leaves_the_other_nodes_to_a_long_job() {
+    for runtime in ["runtime: 1s,", ""] {
+        let mut world = World::with_nodes(2);
+        world.script("tick", [takes("1s")]);
+        world.load(&format!(
+            "{{name: w, cycles: {{every: 10s}}, tasks: {{tick: {{~ {runtime} resources: {{nodes: 1}}}}}}}}"
+        ));
+        world.submit(job("long", 1, "1h"));
+        world.run_until("00:00:05");
+        assert_eq!(world.start_of("long"), at("00:00"));
+    }
+}
