@@ -129,9 +129,9 @@ fn machine_rows(overview: &Overview) -> Vec<Vec<String>> {
 }
 
 fn reservation(it: &Reservation) -> String {
-    let (nodes, cores) = (counted(it.nodes as usize, "node"), counted(it.cores as usize, "core"));
+    let amount = isotach_server::reserved_amount(it.nodes, it.cores);
     let until = it.until.as_deref().map_or_else(String::new, |until| format!(" to {}", clock(until)));
-    format!("{}: up to {nodes} ({cores}) from {}{until}", it.pool, clock(&it.from))
+    format!("{}: up to {amount} from {}{until}", it.pool, clock(&it.from))
 }
 
 fn pool(it: &Pool) -> String {

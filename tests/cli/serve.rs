@@ -182,3 +182,23 @@ async fn a_grpc_client_can_check_health_and_follow_the_journal() {
         assert_eq!(journal.message().await.unwrap().unwrap().kind, kind);
     }
 }
+
+#[test]
+fn status_gives_each_kind_of_missing_file_a_row_and_reserved_cores_as_cores() {
+    let mut cluster = Cluster::new();
+    cluster.sandbox.write("flows/part3.grib", "");
+    cluster.schedule_one_cycle(
+        0,
+        "inputs: {part: {each: {n: 1..3}, file: 'part{n}.grib', expected: 1m}}
+tasks: {merge: {needs: part, run: exit 0, runtime: 1m}}",
+    );
+    cluster.serve(&["flows", "--cores", "2"]);
+    wait_until("status tells the files apart", || {
+        let status = cluster.run(&["status"]).stdout;
+        let has_row =
+            |words: [&str; 2]| status.lines().any(|row| words.iter().all(|word| row.contains(word)));
+        [["part[n=1] +1", "not there"], ["input ", "is empty"], ["reserved", "up to 1 core "]]
+            .into_iter()
+            .all(has_row)
+    });
+}

@@ -37,3 +37,4 @@ pub use grpc::client_service;
 pub use journal::Follower;
 pub use server::Server;
 pub use store::{Repair, Retention, check as check_state, repair};
+pub use views::reserved_amount;

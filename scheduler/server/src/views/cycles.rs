@@ -97,7 +97,8 @@ pub fn cycle(
         detail.rows(listed, |task| (graph[*task].template, rank(task), is_held(task)), rank);
 
     let due = tasks.iter().filter_map(|&task| Due::of(snapshot, risks, cycle, task));
-    let (deadline_rows, deadlines_omitted) = detail.rows(due, |it| graph[it.task].template, Due::worry);
+    let (deadline_rows, deadlines_omitted) =
+        detail.rows(due, |it| (graph[it.task].template, it.is_dropped()), Due::worry);
 
     let inputs = cycle.inputs().filter(|it| {
         detail.task.is_none()
@@ -105,7 +106,7 @@ pub fn cycle(
     });
     let is_awaited = |it: &(InputIx, &InputState)| matches!(it.1, InputState::Awaited { .. });
     let (input_rows, inputs_omitted) =
-        detail.rows(inputs, |it| (graph[it.0].template, is_awaited(it)), is_awaited);
+        detail.rows(inputs, |it| (graph[it.0].template, is_awaited(it), trouble(cycle, *it)), is_awaited);
 
     let (phase, ended) = match cycle.phase {
         Phase::Ahead => ("ahead", None),
@@ -135,6 +136,17 @@ pub fn cycle(
         inputs: input_rows.iter().map(|row| input(cycle, row)).collect(),
         inputs_omitted,
     }))
+}
+
+/// What is wrong with an input, less the path and the numbers that set it apart from its like.
+fn trouble(cycle: &Cycle, (input, state): (InputIx, &InputState)) -> Option<String> {
+    let reason = match state {
+        InputState::Awaited { reason } => reason.as_deref()?,
+        InputState::CutOff { reason, .. } => reason,
+        InputState::Arrived { .. } => cycle.shortfall(input)?,
+    };
+    let path = super::inputs::path(cycle, input).unwrap_or_default();
+    Some(reason.replace(&path, "").replace(|c: char| c.is_ascii_digit(), ""))
 }
 
 fn chosen_tasks(cycle: &Cycle, wanted: Option<&str>) -> Vec<TaskIx> {

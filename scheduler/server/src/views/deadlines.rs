@@ -21,6 +21,10 @@ impl<'a> Due<'a> {
         Some(Due { task, prospect: snapshot.prospect(cycle.key.task(task))?, risk, risks, now: snapshot.now })
     }
 
+    pub fn is_dropped(&self) -> bool {
+        matches!(self.prospect, Prospect::NotProduced)
+    }
+
     /// Lower is worse.
     pub fn worry(&self) -> (usize, u32, Option<Span>) {
         let (word, spare) = self.standing();

@@ -19,7 +19,7 @@ pub use cycles::{Detail, cycle};
 pub use happenings::happening;
 pub use nodes::Scene;
 pub use report::Tally;
-pub use reservations::{Stretch, booking, reservations};
+pub use reservations::{Stretch, booking, reservations, reserved_amount};
 pub use risks::risk;
 pub use work::{attempt, job};
 

@@ -57,13 +57,18 @@ impl Stretch {
 
 impl fmt::Display for Stretch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (nodes, cores) = (counted(self.nodes as usize, "node"), counted(self.cores as usize, "core"));
-        write!(f, "up to {nodes} ({cores}) from {}", to_second(self.from))?;
+        write!(f, "up to {} from {}", reserved_amount(self.nodes, self.cores), to_second(self.from))?;
         match self.until < Time::NEVER {
             true => write!(f, " for {}", to_second(self.until) - to_second(self.from)),
             false => Ok(()),
         }
     }
+}
+
+/// `2 nodes (256 cores)`, or just the cores where no node is kept whole.
+pub fn reserved_amount(nodes: u32, cores: u64) -> String {
+    let cores = counted(cores as usize, "core");
+    if nodes == 0 { cores } else { format!("{} ({cores})", counted(nodes as usize, "node")) }
 }
 
 pub fn reservations(snapshot: &Snapshot) -> Vec<client::Reservation> {
