@@ -69,7 +69,7 @@ fn workflow(
     let (shapes, reach) = shapes::build(&header, &outline, problems)?;
     let dir = problems.take(folder_of(path).map_err(|error| Place::file(path).error(error.to_string())))?;
     let path = dir.join(path.file_name().unwrap_or_default());
-    Some(Workflow {
+    let workflow = Workflow {
         sources: files.into_sources(&path, main_text),
         name: header.name,
         path,
@@ -86,7 +86,11 @@ fn workflow(
         includes: includes.clone(),
         shapes,
         reach,
-    })
+    };
+    if !problems.has_errors() {
+        loops::check_across_cycles(&workflow, &outline, problems);
+    }
+    Some(workflow)
 }
 
 fn folder_of(path: &Path) -> std::io::Result<PathBuf> {

@@ -66,6 +66,17 @@ fn a_loop_is_shown_as_a_path() {
 }
 
 #[test]
+fn a_loop_across_cycles_warns_unless_there_is_a_way_out() {
+    let warnings = |a: &str, b: &str| {
+        let tasks = with_tasks(&[&format!("a: needs: '{a}'"), &format!("b: needs: '{b}'"), "c"]);
+        try_load(&tasks).unwrap().warnings
+    };
+    assert_one(&warnings("b[+6h] and c", "a[-6h]"), &["across cycles: a -> b (6h later) -> a"]);
+    assert_eq!(warnings("b[+6h]", "a[-12h]").len(), 0);
+    assert_eq!(warnings("b[+6h] or c", "a[-6h]").len(), 0);
+}
+
+#[test]
 fn wrong_conditions_say_why() {
     for (condition, words) in [
         ("a and a or a", "needs parentheses"),
