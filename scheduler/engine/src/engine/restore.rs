@@ -166,7 +166,11 @@ impl Engine {
             Owner::Job(job) => self.jobs[&job].incarnation <= ticket.id.incarnation,
             Owner::Unknown(_) => false,
         };
-        could_be_theirs && self.tries_of(&owner).is_some_and(|tries| tries < ticket.try_number)
+        // Tries are counted afresh after a restore, so an older attempt can have the higher number.
+        let is_overtaken = self.attempts.range(ticket.id..).any(|(_, later)| later.owner == owner);
+        could_be_theirs
+            && !is_overtaken
+            && self.tries_of(&owner).is_some_and(|tries| tries < ticket.try_number)
     }
 
     fn adopt(&mut self, ticket: AttemptRecord, node: NodeId) {

@@ -172,3 +172,23 @@ fn the_stored_end_of_a_replaced_attempt_is_not_taken_for_that_of_its_replacement
     world.run_until("01:00");
     assert_eq!(world.starts_of("b"), times(["00:10", "00:25"]));
 }
+
+#[test]
+fn an_attempt_from_before_a_restore_does_not_displace_one_launched_since() {
+    let mut world = World::with_nodes(1);
+    world.script("b", [fails_after("1m"), takes("1m"), takes("30m")]);
+    world.start(CHAIN);
+    world.run_until("00:05");
+    let backup = world.back_up();
+    world.run_until("00:11:30");
+    let mut old = world.held_by(world.runs_of("b")[1]);
+    world.run_until("00:15");
+    world.sync();
+    world.restore(backup);
+    world.run_until("00:30");
+    old.reports.push(Report::Ended { at: world.now, outcome: Outcome::Lost, cleared: true });
+    world.recall_forgotten("n0", old);
+    world.reconnect("n0");
+    world.run_until("01:00");
+    assert_eq!(world.starts_of("b"), times(["00:10", "00:11", "00:25"]));
+}

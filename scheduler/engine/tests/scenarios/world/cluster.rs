@@ -40,6 +40,15 @@ impl World {
         self.engine.handle(self.now, Event::NodeJoined { node, holds });
     }
 
+    /// As after a power loss that drops the end of a node's journal, and with it the word to forget.
+    pub fn recall_forgotten(&mut self, name: &str, held: Held) {
+        self.hosts.get_mut(name).unwrap().holds.insert(held.attempt, held);
+    }
+
+    pub fn held_by(&self, run: &Run) -> Held {
+        self.hosts[&run.nodes[0]].holds[&run.attempt].clone()
+    }
+
     pub fn fence(&mut self, name: &str) {
         self.order(Command::Fence { node: name.into() });
     }
