@@ -289,6 +289,75 @@ fn a_broken_source_gets_an_error_that_names_the_line() {
 }
 
 #[test]
+fn what_ecflow_refuses_is_refused() {
+    for (lines, cause) in [
+        ("event e\nevent e", "declared twice"),
+        ("repeat integer I 1 2\nrepeat integer J 1 2", "has a `repeat` already"),
+        ("\nmeter m 10 0", "least value"),
+        ("\ntime 10:00 09:00 00:10", "first, last and step"),
+        ("\ndate 31.2.2027", "no day"),
+        ("\nrepeat date YMD 20270105 20270101", "leads away"),
+    ] {
+        refused("s.def", &format!("suite s\ntask a\n{lines}"), "s.def:4", cause);
+    }
+}
+
+#[test]
+fn a_mistyped_rocoto_dependency_is_refused_rather_than_loosened() {
+    for (dependency, cause) in [
+        ("<and/>", "holds no dependency"),
+        ("a", "not text"),
+        ("<not><false/><true/></not>", "exactly one"),
+        ("<taskdep task='a' cycleoffset='-6:00:00'/>", "no `cycleoffset`"),
+        ("<taskdep task='a' state='suceeded'/>", "a state is"),
+        ("<some threshold='50'><true/></some>", "from 0 to 1"),
+    ] {
+        let task = format!("<task name='a'><command>x</command><dependency>{dependency}</dependency></task>");
+        refused("s.xml", &format!("<workflow>{SIX_HOURLY}\n{task}</workflow>"), "s.xml:2", cause);
+    }
+}
+
+#[test]
+fn a_checkpoint_and_statements_that_share_a_line_are_read() {
+    let source = "defs_state MIGRATE\nedit SITE 'north' # server\nsuite s\n\
+                  task a; edit N 1; event 01 go; task b; trigger a:1 and a == complete\nendsuite";
+    let (sandbox, _) = imported("s.def", source, &[]);
+    assert_eq!(starts(&sandbox, "00"), "a 00:00, b 00:10");
+    assert!(sandbox.read("out/s.yaml").contains("SITE: north"));
+}
+
+#[test]
+fn a_trigger_on_a_whole_suite_waits_for_its_members() {
+    let source = "suite up\ntask a\ntask b\nendsuite\nsuite s\ntask c\ntrigger /up == complete\nendsuite";
+    let (sandbox, _) = imported("s.def", source, &[]);
+    let workflow = sandbox.read("out/s.yaml");
+    assert!(workflow.contains("up:a") && workflow.contains("up:b"), "{workflow}");
+}
+
+#[test]
+fn rocoto_cycles_come_by_day_or_weekday_by_duration_and_at_odd_steps() {
+    let (sandbox, _) = rocoto(
+        "<cycledef group='either'>0 0 15 * * 5</cycledef>\
+         <cycledef group='hit'>202612270000 20:00:00:00 120:00:00</cycledef>\
+         <cycledef group='miss'>202612280000 202702010000 120:00:00</cycledef>",
+        "<t name='friday' cycledefs='either'></t><t name='hit' cycledefs='hit'></t>\
+         <t name='miss' cycledefs='miss'></t>",
+    );
+    assert_eq!(starts(&sandbox, "00"), "friday 00:00, hit 00:00");
+}
+
+#[test]
+fn a_lifespan_does_not_drop_the_cycles_of_a_retrospective_run() {
+    let source = format!(
+        "<workflow realtime='F' cyclelifespan='1:00:00:00'>{SIX_HOURLY}\
+         <task name='a' maxtries='1'><command>true</command></task></workflow>"
+    );
+    let (sandbox, report) = imported("s.xml", &source, &[]);
+    assert!(!sandbox.read("out/s.yaml").contains("expiry:"));
+    assert_eq!(noted_lines(&report, "changed"), [1]);
+}
+
+#[test]
 fn a_workflow_that_someone_wrote_is_not_replaced() {
     let sandbox = Sandbox::new();
     sandbox.write("s.def", "suite s\ntask a");
@@ -339,7 +408,7 @@ fn a_rocoto_dependency_on_what_is_not_there_never_holds() {
          <t name='six'><d><streq><left><cyclestr>@H</cyclestr></left><right>06</right></streq></d></t>
          <t name='ruby'><d><rb>true</rb></d></t>",
     );
-    assert_eq!((noted_lines(&report, "kept"), noted_lines(&report, "omitted")), (vec![4, 5], vec![7]));
+    assert_eq!((noted_lines(&report, "kept"), noted_lines(&report, "omitted")), (vec![3, 4, 5, 5], vec![7]));
     assert_eq!(starts(&sandbox, "06"), "six 06:00");
     assert_eq!(starts(&sandbox, "12"), "after_noon 12:10, either 12:10, noon 12:00");
 }

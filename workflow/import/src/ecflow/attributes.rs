@@ -153,8 +153,13 @@ impl Reader<'_> {
                 let (state, aliases): (Vec<&str>, Vec<&str>) =
                     rest.iter().partition(|word| matches!(**word, "set" | "clear"));
                 let name = facts.free_name(aliases.first().unwrap_or(first));
-                let aliases =
+                let mut aliases: Vec<String> =
                     [first].into_iter().chain(aliases.first()).map(|alias| alias.to_string()).collect();
+                // `event 01` is event number 1.
+                aliases.extend(first.parse::<u32>().ok().map(|n| n.to_string()).filter(|n| n != first));
+                if facts.events.iter().any(|event| event.aliases == aliases) {
+                    return Err(format!("the event `{first}` is declared twice"));
+                }
                 facts.events.push(Event { name, aliases, starts_set: state.contains(&"set") });
                 if state.contains(&"set") {
                     note(Fate::Changed, "an event starts out clear");
@@ -162,6 +167,12 @@ impl Reader<'_> {
             }
             ("meter", [name, least, most, ..]) => {
                 let (least, most) = (number(least)?, number(most)?);
+                if most < least {
+                    return Err("a meter's least value comes before its greatest".into());
+                }
+                if facts.meters.iter().any(|meter| meter.original == *name) {
+                    return Err(format!("the meter `{name}` is declared twice"));
+                }
                 facts.meters.push(Meter {
                     name: facts.free_name(name),
                     original: name.to_string(),
@@ -181,13 +192,16 @@ impl Reader<'_> {
                         .collect::<String>()
                         + &node.to_string();
                 }
-                self.limits.insert((node, name.to_string()), (workflow, ours, number(size)?));
+                if self.limits.insert((node, name.to_string()), (workflow, ours, number(size)?)).is_some() {
+                    return Err(format!("the limit `{name}` is declared twice"));
+                }
             }
             ("defstatus", ["complete"]) => facts.switched_off_by = facts.switched_off_by.or(Some(node)),
             ("defstatus", ["queued"]) => {}
             ("defstatus", ["suspended" | "aborted" | "unknown" | "active" | "submitted"]) => {
                 note(Fate::Kept, "as in ecFlow, an operator has to release it");
             }
+            ("repeat", ["file", ..]) => note(Fate::Omitted, "ecFlow ignores `repeat file` too"),
             ("repeat", _) => self.repeat(node, attribute)?,
             ("late", _) => self.late(node, attribute)?,
             ("clock", ["real"]) => {}

@@ -73,6 +73,8 @@ pub(super) struct Defs {
     /// The innermost node that is still open.
     open: Option<usize>,
     in_alias: bool,
+    /// In a checkpoint, the server's variables, with which each suite starts.
+    server_variables: Option<Vec<(String, String, Construct)>>,
 }
 
 impl Node {
@@ -142,6 +144,8 @@ impl Defs {
     }
 
     fn line(&mut self, mut line: &str, at: At, findings: &mut Findings) -> Result<(), String> {
+        // ecFlow splits a line at `;`, unless it begins with a value, which may hold one.
+        let is_split = !line.starts_with("edit") && !line.starts_with("label");
         while !line.is_empty() && !line.starts_with('#') {
             let (word, rest) = line
                 .split_at(line.find(|c: char| c.is_whitespace() || "#;".contains(c)).unwrap_or(line.len()));
@@ -149,7 +153,7 @@ impl Defs {
             let word = known.ok_or_else(|| {
                 format!("`{}` is not an ecFlow keyword", word.chars().take(40).collect::<String>())
             })?;
-            let (text, after) = rest.split_at(statement_end(rest, word));
+            let (text, after) = rest.split_at(statement_end(rest, word, is_split));
             self.statement(Construct { at, word }, text.trim(), findings)?;
             line = after.trim_start_matches([';', ' ', '\t']);
         }
@@ -180,7 +184,11 @@ impl Defs {
             "endsuite" => self.open = None,
             "extern" => _ = self.externs.insert(text.to_owned()),
             // These come from a server's checkpoint, and hold its state.
-            "endtask" | "defs_state" | "history" | "calendar" => {}
+            "endtask" | "history" | "calendar" => {}
+            "defs_state" => self.server_variables = Some(Vec::new()),
+            "edit" if let (None, Some(variables)) = (self.open, &mut self.server_variables) => {
+                edit(variables, construct, text)?;
+            }
             "endalias" => self.in_alias = false,
             _ if self.in_alias => return Ok(()),
             word => {
@@ -188,10 +196,9 @@ impl Defs {
                 self.in_alias = word == "alias";
                 let node = &mut self.nodes[open];
                 if word == "edit" {
-                    let (name, value) =
-                        text.split_once(char::is_whitespace).ok_or("`edit` needs a name and a value")?;
-                    node.variables.retain(|(known, ..)| known != name);
-                    node.variables.push((name.to_owned(), unquoted(value.trim()).to_owned(), construct));
+                    edit(&mut node.variables, construct, text)?;
+                } else if matches!(word, "repeat" | "defstatus" | "late") && node.all(word).next().is_some() {
+                    return Err(format!("`{}` has a `{word}` already", node.name));
                 } else {
                     node.attributes.push(Attribute { construct, text: text.to_owned() });
                 }
@@ -224,7 +231,7 @@ impl Defs {
             construct,
             parent,
             attributes: Vec::new(),
-            variables: Vec::new(),
+            variables: self.server_variables.iter().flatten().filter(|_| parent.is_none()).cloned().collect(),
         });
         Ok(())
     }
@@ -234,8 +241,15 @@ impl Defs {
     }
 }
 
+fn edit(variables: &mut Vec<(String, String, Construct)>, at: Construct, text: &str) -> Result<(), String> {
+    let (name, value) = text.split_once(char::is_whitespace).ok_or("`edit` needs a name and a value")?;
+    variables.retain(|(known, ..)| known != name);
+    variables.push((name.to_owned(), unquoted(value.trim()).to_owned(), at));
+    Ok(())
+}
+
 /// Where a comment or the next statement on the line begins. A value runs to its last quote, whatever it holds.
-fn statement_end(text: &str, word: &str) -> usize {
+fn statement_end(text: &str, word: &str, is_split: bool) -> usize {
     let has_value = matches!(word, "edit" | "label" | "repeat");
     let opening = text.find(['\'', '"', '#']).filter(|&at| has_value && !text[at..].starts_with('#'));
     let closing = opening.and_then(|opening| {
@@ -249,7 +263,7 @@ fn statement_end(text: &str, word: &str) -> usize {
     let ends = |&(at, mark): &(usize, &str)| {
         !has_value
             || mark == "#" && text[..from + at].ends_with([' ', '\t', '\'', '"'])
-            || mark == ";" && closing.is_some()
+            || mark == ";" && (is_split || closing.is_some())
     };
     text[from..].match_indices(['#', ';']).find(ends).map_or(text.len(), |(at, _)| from + at)
 }

@@ -114,7 +114,12 @@ impl Meaning<'_, '_> {
                 self.stand_in(&if state == "complete" { path.to_owned() } else { format!("{path}:{state}") })
             }
             (Some(node), "complete", Relation::EQUAL) => self.reader.completion(node, self.owner),
-            // Nothing is unknown once its suite has begun.
+            (Some(node), "unknown", _)
+                if self.reader.defs.nodes[node].all("defstatus").any(|line| line.text == state) =>
+            {
+                self.held("a need cannot be on a state that only an operator ends")
+            }
+            // Nothing else is unknown once its suite has begun.
             (Some(_), "unknown", Relation::EQUAL | Relation::UNEQUAL) => {
                 Condition::constant(relation == Relation::UNEQUAL)
             }

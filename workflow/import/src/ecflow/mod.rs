@@ -103,6 +103,10 @@ impl<'r> Reader<'r> {
             self.time_conditions(node),
             self.join_limits(node),
         ];
+        if let (Condition::False, Some(line)) = (&needs[0], source.all("trigger").next()) {
+            let message = "this never holds: the task is skipped, where ecFlow leaves it queued";
+            self.findings.note(node, line.construct, Fate::Kept, message);
+        }
         needs.push(self.turn_in_repeat(node));
         for attribute in &source.attributes {
             match (attribute.construct.word, attribute.text.as_str()) {
@@ -122,10 +126,24 @@ impl<'r> Reader<'r> {
         let skip_if =
             if self.facts[node].switched_off_by == Some(node) { Condition::True } else { Condition::False };
         let skip_if = Condition::any([skip_if, self.rule(node)]);
+        let [needs, skip_if] = [Condition::all(needs), skip_if].map(|whole| self.naming_members(&whole));
         let target = &mut self.suite.nodes[node];
-        (target.needs, target.skip_if) = (Condition::all(needs), skip_if);
+        (target.needs, target.skip_if) = (needs, skip_if);
         target.origins = ["trigger", "complete"]
             .map(|word| source.all(word).next().map_or(source.construct, |line| line.construct));
+    }
+
+    /// A need cannot name a whole workflow, so one on a suite is on its members.
+    fn naming_members(&self, condition: &Condition) -> Condition {
+        condition.replace(&mut |leaf| match leaf {
+            Condition::On(on) if self.suite.nodes[on.node].kind == Kind::Workflow => {
+                let members = self.suite.nodes[on.node].children.iter().filter(|&&n| self.suite.has_tasks(n));
+                let parts = members.map(|&node| Condition::On(Reference { node, ..on.clone() }));
+                let is_any = matches!(on.signal, Signal::Started | Signal::Failed);
+                Some(if is_any { Condition::any(parts) } else { Condition::all(parts) })
+            }
+            _ => None,
+        })
     }
 
     /// Joins the node's lines of one kind, from the first on, as their `-a` and `-o` say.

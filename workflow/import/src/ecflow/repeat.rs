@@ -52,6 +52,11 @@ impl Repeat {
                     format: "",
                 },
             ),
+            ["date", _, first, last, rest @ ..]
+                if first != last && (date(last)? < date(first)?) != (step(rest)? < 0) =>
+            {
+                return Err(format!("this step leads away from {last}"));
+            }
             ["date", name, first, last, rest @ ..] => (
                 *name,
                 dates(date(first)?, date(last)?, Span::DAY * step(rest)?.clamp(-36_500, 36_500), "%Y%m%d"),

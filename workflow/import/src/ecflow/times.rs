@@ -54,6 +54,11 @@ impl Reader<'_> {
             rest = more;
         }
         let (first, is_relative) = clock(rest.first().unwrap_or(&""))?;
+        match rest {
+            [_] => {}
+            [_, last, step, ..] if clock(last)?.0 > first && clock(step)?.0 > Span::ZERO => {}
+            _ => return Err("write a series of times as first, last and step: `10:00 20:00 01:00`".into()),
+        }
         if rest.len() > 1 || is_further {
             note(Fate::Changed, "a task runs once in a cycle, at the first of its times");
         }
@@ -108,6 +113,9 @@ fn day(attribute: &Attribute) -> Result<Condition, String> {
     let part = |text: &str| if text == "*" { Some(None) } else { text.parse::<u16>().ok().map(Some) };
     match text.split('.').map(part).collect::<Option<Vec<_>>>().as_deref() {
         Some(&[day @ (None | Some(1..=31)), month @ (None | Some(1..=12)), year]) => {
+            if let (Some(day), Some(month), Some(year)) = (day, month, year) {
+                date(&format!("{year}{month:02}{day:02}")).map_err(|_| format!("there is no day {text}"))?;
+            }
             let mut waits =
                 vec![day.map(|day| Wait::OnDay(day as u8)), month.map(|month| Wait::OnMonth(month as u8))];
             if let Some(year) = year {

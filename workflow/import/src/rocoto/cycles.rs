@@ -8,10 +8,13 @@ use super::element::{Element, Flaw, instant};
 use crate::condition::Condition;
 
 const MINUTES_A_DAY: i64 = 24 * 60;
+/// The most cycles that a condition names one by one.
+const MOST_LISTED: i64 = 400;
 /// The condition for one of a field's values, and their range.
 type DayField = (fn(u8) -> Wait, i64, i64);
 const DAY_FIELDS: [DayField; 3] = [(Wait::OnDay, 1, 31), (Wait::OnMonth, 1, 12), (Wait::OnWeekday, 0, 6)];
 
+#[derive(Clone)]
 pub(super) struct Definition {
     pub group: Option<String>,
     /// The minutes of the day at which it can have a cycle.
@@ -33,7 +36,7 @@ pub(super) struct Schedule {
 }
 
 impl Definition {
-    pub fn read(element: &Element) -> Result<Definition, Flaw> {
+    pub fn read(element: &Element) -> Result<Vec<Definition>, Flaw> {
         let mut definition = Definition::as_written(element)?;
         for (attribute, keeps) in [("valid_hours", true), ("exclude_hours", false)] {
             if let Some(list) = element.attribute(attribute) {
@@ -42,8 +45,23 @@ impl Definition {
                 definition.slots.retain(|&slot| hours.contains(&(slot as u64 / 60)) == keeps);
             }
         }
-        definition.narrow();
-        if definition.slots.is_empty() { Err(element.flaw("this leaves no cycle")) } else { Ok(definition) }
+        if definition.slots.is_empty() {
+            return Err(element.flaw("this leaves no cycle"));
+        }
+        let mut definitions = definition.split_days();
+        definitions.iter_mut().for_each(Definition::narrow);
+        Ok(definitions)
+    }
+
+    /// As in cron, where both days and weekdays are given, either will do.
+    fn split_days(self) -> Vec<Definition> {
+        let [days, months, weekdays] = self.days.clone();
+        let [all_days, _, all_weekdays] = every_day();
+        if days == all_days || weekdays == all_weekdays {
+            return vec![self];
+        }
+        let either = [[days, months.clone(), all_weekdays], [all_days, months, weekdays]];
+        either.map(|days| Definition { days, ..self.clone() }).into()
     }
 
     /// Says `18 06 2019` by a first and a last day, which the schedule can then do for all tasks.
@@ -75,7 +93,8 @@ impl Definition {
         };
         match text.split_whitespace().collect::<Vec<_>>()[..] {
             [first, last, step] => {
-                let (first, last, step) = (time(first)?, time(last)?, element.duration(step)?);
+                let (first, step) = (time(first)?, element.duration(step)?);
+                let last = if last.contains(':') { first + element.duration(last)? } else { time(last)? };
                 if step < Span::MINUTE || last < first {
                     return Err(element.flaw(
                         "cycles need a start, an end that is not before it, and a step of a minute or more",
@@ -242,11 +261,22 @@ impl Schedule {
                 let days = (definition.periods[0].0 - offset).millis().div_euclid(Span::DAY.millis());
                 parts.push(Condition::Wait(Wait::OnWeekday((days + 4).rem_euclid(7) as u8)));
             }
-            Some(_) => parts.push(Condition::HELD),
+            Some(step) => parts.push(listed(definition.periods[0], step, hour, offset)),
             None => {}
         }
         Condition::all(parts)
     }
+}
+
+/// Names each cycle at `hour` from which `offset` leads to one of an interval's.
+fn listed((first, last): (Time, Time), step: Span, hour: u8, offset: Span) -> Condition {
+    let steps = (last - first).millis() / step.millis();
+    if steps >= MOST_LISTED {
+        return Condition::HELD;
+    }
+    let cycles = (0..=steps).map(|n| first + step * n - offset);
+    let only = |cycle| Condition::all([Wait::From(cycle), Wait::Until(cycle)].map(Condition::Wait));
+    Condition::any(cycles.filter(|&cycle| slot(cycle) / 60 == i64::from(hour)).map(only))
 }
 
 fn every_day() -> [BTreeSet<i64>; 3] {

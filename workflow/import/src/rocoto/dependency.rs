@@ -99,6 +99,7 @@ impl Dependency<'_, '_> {
         };
         let is_there = |hour: &u8| self.reader.tasks[node - 1].hours.contains(hour);
         if !hours.iter().any(is_there) {
+            self.note(element, Fate::Kept, "in cycles that lack its task, as in Rocoto, this never holds");
             return Ok(Condition::constant(negated));
         }
         let signal = match element.attribute("state").map(|state| state.to_lowercase()).as_deref() {
@@ -111,7 +112,14 @@ impl Dependency<'_, '_> {
             None | Some("succeeded") => Signal::Done,
             Some("dead") => Signal::Failed,
             Some("running") => Signal::Started,
-            Some(_) => return Ok(self.held(element, "a need cannot be on this state")),
+            Some("queued" | "failed" | "expired" | "lost" | "submitting") => {
+                return Ok(self.held(element, "a need cannot be on this state"));
+            }
+            Some(state) => {
+                return Err(
+                    element.flaw(format!("a state is `succeeded`, `dead` or `running`, not `{state}`"))
+                );
+            }
         };
         if offset < Span::ZERO {
             self.note(element, Fate::Changed, "a cold start does not wait for an earlier cycle, where Rocoto's first cycle needed `rocotoboot`");
@@ -218,7 +226,8 @@ pub(super) fn offset_from_cycle(pieces: &[Piece], at: &Dependency) -> Option<Spa
 /// `parts` are negated already if the whole is.
 fn some(element: &Element, parts: Vec<Condition>, negated: bool) -> Result<Condition, Flaw> {
     let threshold = element.attribute("threshold").map_or(Ok(1.0), |text| text.parse::<f64>());
-    let threshold = threshold.map_err(|_| element.flaw("a threshold is a number from 0 to 1"))?;
+    let threshold = threshold.ok().filter(|share| (0.0..=1.0).contains(share));
+    let threshold = threshold.ok_or_else(|| element.flaw("a threshold is a number from 0 to 1"))?;
     Ok(match (0..=parts.len()).find(|&count| count as f64 / parts.len() as f64 >= threshold) {
         None => Condition::constant(negated),
         Some(count) => Condition::at_least(if negated { parts.len() + 1 - count } else { count }, parts),

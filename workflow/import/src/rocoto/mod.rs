@@ -4,6 +4,7 @@ mod cycles;
 mod dependency;
 mod element;
 mod entities;
+mod shape;
 mod task;
 
 use std::collections::BTreeMap;
@@ -97,12 +98,13 @@ impl<'r> Reader<'r> {
             );
         }
         root.child("cycledef")?;
+        shape::check(root)?;
         let definitions =
             root.children().filter(|child| child.tag() == "cycledef").map(|child| Definition::read(&child));
         let mut reader = Reader {
             suite: Suite::default(),
             findings,
-            schedule: Schedule::new(definitions.collect::<Result<_, _>>()?),
+            schedule: Schedule::new(definitions.collect::<Result<Vec<_>, _>>()?.concat()),
             tasks: Vec::new(),
             by_name: FxHashMap::default(),
             metatasks: FxHashMap::default(),
@@ -131,8 +133,16 @@ impl<'r> Reader<'r> {
         let workflow = &mut self.suite.nodes[0];
         workflow.set("cycles", self.schedule.yaml());
         workflow.set("max_active", root.count("cyclethrottle")?.unwrap_or(1).max(1));
-        if let Some(lifespan) = root.span("cyclelifespan")?.filter(|&lifespan| lifespan > Span::ZERO) {
-            workflow.set("expiry", lifespan);
+        let is_retrospective = root.attribute("realtime").is_some_and(|word| word.starts_with(['f', 'F']));
+        match root.span("cyclelifespan")?.filter(|&lifespan| lifespan > Span::ZERO) {
+            Some(_) if is_retrospective => self.findings.note(
+                0,
+                root.construct(),
+                Fate::Changed,
+                "`cyclelifespan` is left out: an expiry counts from the cycle's time, and would drop past cycles",
+            ),
+            Some(lifespan) => workflow.set("expiry", lifespan),
+            None => {}
         }
         if root.attribute("corethrottle").is_some() {
             self.findings.note(
@@ -193,7 +203,11 @@ impl<'r> Reader<'r> {
             lists.push((format!("#{}#", var.required("name")?), values));
         }
         let passes = lists.first().ok_or_else(|| element.flaw("this <metatask> has no <var>"))?.1.len();
-        let is_serial = element.attribute("mode").is_some_and(|mode| mode == "serial");
+        let is_serial = match element.attribute("mode").map(|mode| mode.to_lowercase()).as_deref() {
+            None | Some("parallel") => false,
+            Some("serial") => true,
+            Some(mode) => return Err(element.flaw(format!("a mode is `serial` or `parallel`, not `{mode}`"))),
+        };
         let mut previous = 0..0;
         for pass in 0..passes {
             let own = lists.iter().map(|(name, values)| (name.clone(), values[pass].clone()));

@@ -18,6 +18,9 @@ impl Reader<'_> {
             self.findings.count(child.construct());
             let mut note = |fate, message| self.findings.note(node, child.construct(), fate, message);
             match child.tag() {
+                "dependency" if child.children().next().is_none() => {
+                    note(Fate::Kept, "this is empty, so it adds nothing to wait for");
+                }
                 "dependency" | "shared" => {}
                 "command" => self.command(node, &child.pieces()?),
                 "envar" => self.variable(node, &child)?,
