@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use isotach_engine::{Eviction, Policy};
 use isotach_proto::client::Happening;
 use isotach_server::{Cluster, Config, JobDefaults, file_errors};
-use isotach_workflow::{Span, Workflow, counted, load_folder};
+use isotach_workflow::{Span, Workflow, counted};
 use tokio::net::TcpListener;
 
 use crate::host::{self, Host, Interrupts};
@@ -165,7 +165,7 @@ fn load(folder: &Path) -> Result<(Vec<Arc<Workflow>>, Vec<String>), Usage> {
     if folder.is_file() {
         return Err(Usage(format!("{} is a file: give `serve` the folder that it is in", folder.display())));
     }
-    let found = load_folder(folder);
+    let found = isotach_server::load_as_authors(folder);
     super::check::print_problems(&found.problems);
     Ok((found.workflows.into_iter().map(Arc::new).collect(), file_errors(&found.problems)))
 }

@@ -243,3 +243,13 @@ fn a_site_file_has_all_its_errors_told_at_once_and_its_channels_can_be_tried() {
     tried.expect_stdout("good  delivered").expect_stdout("failed: the command exited with 4: no modem");
     assert!(sandbox.path("told").exists());
 }
+
+#[test]
+fn deadlines_raise_no_alarm_while_agents_have_yet_to_join() {
+    let mut cluster = Cluster::new();
+    cluster.schedule_one_cycle(0, "tasks: {forecast: {run: exit 0, runtime: 1s, deadline: 25s}}");
+    cluster.serve(&["flows"]);
+    // Long enough for the risk to be assessed and confirmed.
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    assert_eq!(alarms(&cluster), Vec::<Value>::new());
+}

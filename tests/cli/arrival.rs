@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 
+use crate::cluster::Cluster;
 use crate::support::{Background, Sandbox, wait_until};
 
 const MESSAGE_LENGTH: usize = 1000;
@@ -100,4 +101,18 @@ fn a_task_that_proceeds_without_its_input_is_told_so() {
     let sandbox = Sandbox::new();
     start_cycle(&sandbox, "cutoff: 1h, on_cutoff: proceed").wait().expect_code(0);
     assert_eq!(sandbox.read("taken"), "missing: obs\n");
+}
+
+#[test]
+fn a_file_that_is_rewritten_after_it_arrived_is_shown_and_reruns_nothing() {
+    let mut cluster = Cluster::new();
+    let file = cluster.sandbox.write("flows/obs", "first");
+    let body = "inputs: {obs: {file: obs, settle: 0s}}\ntasks: {t: {needs: obs, run: echo ran >> runs}}";
+    cluster.schedule_one_cycle(0, &body.replace("file: obs", &format!("file: '{}'", file.display())));
+    cluster.serve(&["flows", "--cores", "1"]);
+    cluster.wait_for_log("is done");
+    fs::write(file, "corrected").unwrap();
+    cluster.wait_for_log("was found rewritten");
+    cluster.run(&["inputs"]).expect_stdout("was found rewritten");
+    assert_eq!(cluster.sandbox.read("runs"), "ran\n");
 }

@@ -80,6 +80,20 @@ fn nothing_but_the_whole_file_is_taken_for_data() {
 }
 
 #[test]
+fn a_fragment_of_a_page_is_neither_data_nor_a_marker_but_mislabelled_data_is_data() {
+    let html = |body: &[u8]| reply(200, "Content-Type: text/html\r\n", body);
+    let server = Server::start(move |nth, _| match nth {
+        0 => html(b"<title>No such file</title>"),
+        2 => html(b"Sorry, we are <b>closed</b>"),
+        _ => html(b"station,t\n1,<5\n"),
+    });
+    let keys = format!("url: '{}/obs', marker: '{{url}}.ok', poll: 0.05s", server.url);
+    expect_fetched(&keys, b"station,t\n1,<5\n");
+    let asks_marker = server.requests().into_iter().map(|(_, head)| head.starts_with("get /obs.ok"));
+    assert_eq!(asks_marker.collect::<Vec<_>>(), [true, true, false, true, false]);
+}
+
+#[test]
 fn a_broken_download_is_resumed_even_after_the_cut_off() {
     let server = Server::start(|_, head| {
         match head.contains("range: bytes=1700-") && head.contains("if-range: \"1\"") {
@@ -115,12 +129,15 @@ fn a_server_gets_the_pause_that_it_asks_for_and_the_declared_rate() {
 }
 
 #[test]
-fn credentials_do_not_follow_a_redirect_to_another_host() {
+fn credentials_go_to_no_other_host_by_a_redirect_or_a_marker() {
     let other = Server::start(|_, _| reply(200, "", b"data"));
     let location = format!("Location: {}/there\r\n", other.url);
     let first = Server::start(move |_, _| reply(302, &location, b""));
     let sandbox = Sandbox::new();
-    let input = format!("{{file: obs, url: '{}/obs', auth: {{header: X-Key, secret: KEY}}}}", first.url);
+    let input = format!(
+        "{{file: obs, url: '{}/obs', marker: '{}/ok', auth: {{header: X-Key, secret: KEY}}}}",
+        first.url, other.url
+    );
     sandbox.write(
         "w.yaml",
         format!("name: w\ninputs: {{obs: {input}}}\ntasks: {{t: {{needs: obs, run: 'true'}}}}"),
@@ -129,7 +146,7 @@ fn credentials_do_not_follow_a_redirect_to_another_host() {
     run.env("KEY", "sesame");
     sandbox.start_command(run).wait().expect_code(0);
     assert!(first.requests()[0].1.contains("x-key: sesame"));
-    assert!(!other.requests()[0].1.contains("sesame"));
+    assert_eq!(other.requests().iter().filter(|(_, head)| !head.contains("sesame")).count(), 2);
 }
 
 #[test]

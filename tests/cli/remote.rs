@@ -133,6 +133,8 @@ fn a_token_acts_as_its_user_within_its_role_until_it_is_revoked() {
     run(&["cancel", &others]).expect_code(1).expect_stderr("another user's");
     run(&["nodes", "drain", "n1"]).expect_code(1).expect_stderr("needs the role operator");
     run(&["tokens", "create"]).expect_code(1).expect_stderr("cannot make tokens");
+    let sibling = cluster.json(&["tokens", "create", "--user", "research1"]);
+    run(&["tokens", "revoke", sibling["id"].as_str().unwrap()]).expect_code(1).expect_stderr("no token");
     from_afar(&cluster, &stranger, token, &["jobs"]).expect_code(1).expect_stderr("not from the authority");
 
     cluster.run(&["tokens", "revoke", made["id"].as_str().unwrap()]).expect_code(0);

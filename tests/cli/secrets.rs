@@ -37,3 +37,18 @@ fn run_takes_a_secret_from_its_caller_and_names_one_that_is_missing() {
     sandbox.start_command(run).wait().expect_code(0);
     assert_eq!(sandbox.read("got"), format!("{VALUE}\n"));
 }
+
+#[test]
+fn a_secret_that_lies_across_two_pieces_of_a_log_is_masked() {
+    let mut cluster = Cluster::new();
+    let run = r#"printf "%1048570s%s%1048570s" "" $API_KEY """#;
+    cluster.schedule_one_cycle(0, &format!("secrets: [API_KEY]\ntasks: {{fetch: {{run: '{run}'}}}}"));
+    cluster.serve(&["flows"]);
+    let mut set = cluster.command(&["secrets", "set", "API_KEY"]);
+    set.stdin(File::open(cluster.sandbox.write("value", VALUE)).unwrap());
+    cluster.sandbox.start_command(set).wait().expect_code(0);
+    cluster.add_agent("n1");
+    cluster.wait_for_log("is done");
+    // The last MiB is shown, and begins within the secret.
+    assert_eq!(cluster.run(&["logs", "fetch"]).stdout.trim(), "******");
+}

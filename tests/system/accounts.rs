@@ -146,3 +146,43 @@ tasks: {{t: {{needs: [allowed, forbidden, probed], run: 'true'}}}}"
     );
     assert_eq!(fs::read_dir(sandbox.path("roots")).unwrap().count(), 1);
 }
+
+#[test]
+fn root_neither_includes_nor_inspects_a_file_that_the_workflows_account_cannot_read() {
+    let mut cluster = shared_host();
+    let private = cluster.sandbox.write("private.yaml", "env: {KEY: sesame}");
+    fs::set_permissions(&private, Permissions::from_mode(0o600)).unwrap();
+    let tasks = "cycles: {every: 1s}\ntasks: {t: {run: 'true'}}";
+    for (name, line) in
+        [("includer", "include: ../private.yaml"), ("watcher", "inputs: {it: {file: ../private.yaml}}")]
+    {
+        let file =
+            cluster.sandbox.write(&format!("flows/{name}.yaml"), format!("name: {name}\n{line}\n{tasks}"));
+        chown(file, Some(id("-u", OTHER)), None).unwrap();
+    }
+    serve(&mut cluster, "root", &["flows", "--cores", "1"]);
+    cluster.run(&["status"]).expect_stdout("includer.yaml has errors").expect_stdout("Permission denied");
+    wait_until("the input is refused", || cluster.run(&["inputs"]).stdout.contains("Permission denied"));
+}
+
+#[test]
+fn root_backs_up_and_restores_restart_files_with_only_the_rights_of_the_account() {
+    let Cluster { sandbox, .. } = &shared_host();
+    let workflow = format!(
+        "name: w\naccount: {ONE}\ncycles: {{every: 6h}}\nrestart_files: [out/bias, roots/key]\n\
+         tasks: {{t: {{run: 'mkdir out; touch out/bias'}}}}"
+    );
+    sandbox.write("w.yaml", workflow);
+    fs::set_permissions(sandbox.write("roots/key", "sesame"), Permissions::from_mode(0o600)).unwrap();
+    sandbox.run(&["run", "w.yaml", "--cycle", "2026010100", "--state", "state"]).expect_code(0);
+    sandbox.run(&["backup", "vault", "--state", "state"]).expect_code(3).expect_stderr("roots/key");
+
+    fs::remove_dir_all(sandbox.path("out")).unwrap();
+    std::os::unix::fs::symlink("roots", sandbox.path("out")).unwrap();
+    sandbox.run(&["restore", "vault", "--state", "spare"]).expect_code(1).expect_stderr("Permission denied");
+    assert!(!sandbox.path("roots/bias").exists());
+    fs::remove_file(sandbox.path("out")).unwrap();
+    sandbox.run(&["restore", "vault", "--state", "spare"]).expect_code(0);
+    let restored = sandbox.path("out/bias").metadata().unwrap();
+    assert_eq!(std::os::unix::fs::MetadataExt::uid(&restored), id("-u", ONE));
+}

@@ -21,8 +21,13 @@ pub struct Folder {
 /// Loads every `*.yaml` and `*.yml` workflow directly in a folder, and checks the needs between them.
 /// A file that another includes is no workflow. One broken file does not hide the others.
 pub fn load_folder(dir: &Path) -> Folder {
+    load_folder_guarded(dir, |_| Ok(()))
+}
+
+/// As [`load_folder`], and holds what `guard` gives for each file while it and its includes are read.
+pub fn load_folder_guarded<G>(dir: &Path, guard: impl Fn(&Path) -> std::io::Result<G>) -> Folder {
     let mut folder = match yaml_files(dir) {
-        Ok(files) => load_files(files),
+        Ok(files) => load_files(files, guard),
         Err(error) => {
             let problem = Place::file(dir).error(format!("cannot read {}: {error}", dir.display()));
             return Folder { workflows: Vec::new(), problems: problem.into() };
@@ -59,7 +64,7 @@ fn load_beside(workflow: &Workflow) -> Vec<Workflow> {
     }
     let mut files = yaml_files(&workflow.dir).unwrap_or_default();
     files.retain(|file| *file != workflow.path);
-    let mut beside = load_files(files).workflows;
+    let mut beside = load_files(files, |_| Ok(())).workflows;
     beside.retain(|other| other.name != workflow.name);
     beside
 }
@@ -80,8 +85,15 @@ fn yaml_files(dir: &Path) -> std::io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn load_files(files: Vec<PathBuf>) -> Folder {
-    let (results, includes): (Vec<_>, Vec<_>) = files.iter().map(|file| load::file(file)).unzip();
+fn load_files<G>(files: Vec<PathBuf>, guard: impl Fn(&Path) -> std::io::Result<G>) -> Folder {
+    let load = |file: &PathBuf| match guard(file) {
+        Ok(_held) => load::file(file),
+        Err(error) => (
+            Err(Place::file(file).error(format!("cannot read {}: {error}", file.display())).into()),
+            Vec::new(),
+        ),
+    };
+    let (results, includes): (Vec<_>, Vec<_>) = files.iter().map(load).unzip();
     let included: FxHashSet<PathBuf> = includes.into_iter().flatten().collect();
     let mut folder = Folder::default();
     for (file, result) in files.iter().zip(results) {

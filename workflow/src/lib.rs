@@ -26,7 +26,7 @@ pub mod source {
     pub use crate::yaml::{Document, Node, read_text};
 }
 
-pub use folder::{Folder, check_neighbours, load_folder, load_neighbours};
+pub use folder::{Folder, check_neighbours, load_folder, load_folder_guarded, load_neighbours};
 pub use graph::{Auth, Files, Http, InputFile, MOST_FILES, Means, Probe, Quota, Source, Subscription, Wis2};
 pub use graph::{
     Fact, Fallback, Gate, GateIx, Graph, Input, InputIx, InputSignal, InputTemplate, InputTemplateIx, Limit,

@@ -6,9 +6,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use isotach_workflow::Workflow;
+use isotach_workflow::{Folder, Workflow, load_folder_guarded};
 
 use crate::accounts;
+use crate::owner::Owner;
 
 const STICKY: u32 = 0o1000;
 const GROUP_WRITES: u32 = 0o020;
@@ -22,6 +23,14 @@ struct Place {
     author: Option<Arc<str>>,
     is_open_to_all: bool,
     is_open_to_a_group: bool,
+}
+
+/// Root reads each workflow with its author's rights, so that it can include no file that they cannot read.
+pub fn load_as_authors(folder: &Path) -> Folder {
+    load_folder_guarded(folder, |file| {
+        let author = places_of(file).into_iter().find_map(|place| place.author);
+        author.map_or(Ok(None), |author| Owner::named(author).rights())
+    })
 }
 
 /// Under `serve`. It is settled once for each loading of the file.

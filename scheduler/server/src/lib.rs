@@ -23,6 +23,7 @@ mod grpc;
 pub mod http;
 pub mod inputs;
 mod journal;
+mod owner;
 pub mod protocol;
 mod server;
 mod store;
@@ -30,6 +31,7 @@ mod views;
 
 pub use access::{Caller, Role, Via};
 pub use api::{Api, Error};
+pub use authors::load_as_authors;
 pub use catalog::file_errors;
 pub use clock::wall_time;
 pub use config::{Cluster, Config, JobDefaults, Mode};

@@ -147,7 +147,7 @@ impl Kind {
     }
 
     /// Whether the threat to a deadline is all that is wrong. Such a cause is a judgement, and may shift.
-    fn is_about_time(self) -> bool {
+    pub fn is_about_time(self) -> bool {
         matches!(self, Kind::AtRisk | Kind::Late)
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use isotach_engine::alarms::{Kind, Severity, Trouble, troubles};
+use isotach_engine::{Presence, Snapshot};
 use isotach_proto::client::{Happening, StatusRequest};
 use isotach_workflow::{Span, Time};
 use tokio::task::JoinHandle;
@@ -28,6 +29,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const CALM: Span = Span::from_secs(30);
 /// How long the alarm for a single event stays open, unless an operator clears it.
 const EVENT_LASTS: Span = Span::HOUR;
+/// How long after the start agents have to join, before deadlines are judged without them.
+const JOINING: Duration = Duration::from_secs(30);
 /// Journal entries at the level of an alarm whose lasting effects are seen in other ways.
 const SEEN_OTHERWISE: [&str; 6] =
     ["task_failed", "cycle_stalled", "node_lost", "store_failing", "store_damaged", "alarm_"];
@@ -40,6 +43,7 @@ pub struct Lookout {
     /// Those of the last look that succeeded. A look that fails clears nothing.
     seen: Vec<Trouble>,
     own_faults: Vec<String>,
+    began: Instant,
     next_self_check: Instant,
     /// By key, with when each stops counting.
     events: BTreeMap<String, (Time, Trouble)>,
@@ -63,6 +67,7 @@ impl Lookout {
             site,
             seen: Vec::new(),
             own_faults: Vec::new(),
+            began: Instant::now(),
             next_self_check: Instant::now(),
             next_beat: Instant::now(),
             beat: None,
@@ -105,15 +110,28 @@ impl Lookout {
 
     async fn survey(&mut self) -> Result<(), Error> {
         let snapshot = self.api.inspect(|engine, now| engine.snapshot(now)).await?;
-        let risks = self.shared.risks.borrow().clone();
+        let is_early = self.began.elapsed() < JOINING && awaits_agents(&snapshot);
+        let risks = if is_early { Arc::default() } else { self.shared.risks.borrow().clone() };
         let surveyed = tokio::task::spawn_blocking(move || troubles(&snapshot, &risks));
-        self.seen = surveyed.await.map_err(anyhow::Error::from)?;
+        let seen = surveyed.await.map_err(anyhow::Error::from)?;
+        self.seen = if is_early { self.standing_threats() } else { Vec::new() };
+        self.seen.extend(seen);
         if Instant::now() >= self.next_self_check {
             let mut faults = self.api.status(StatusRequest { limit: 1, ..Default::default() }).await?.alarms;
             faults.retain(|fault| !fault.contains("cannot write its state"));
             (self.own_faults, self.next_self_check) = (faults, Instant::now() + SELF_CHECK);
         }
         Ok(())
+    }
+
+    /// Keeps their alarms as they were while deadlines cannot be judged.
+    fn standing_threats(&self) -> Vec<Trouble> {
+        let board = self.shared.desk.board();
+        let standing = board.alarms().filter(|it| it.is_open() || it.dismissed).map(|it| &it.trouble);
+        standing
+            .filter(|it| it.kind.is_about_time())
+            .map(|it| Trouble { faint: true, ..it.clone() })
+            .collect()
     }
 
     fn own_troubles(&mut self, now: Time) -> Vec<Trouble> {
@@ -153,6 +171,11 @@ impl Lookout {
             self.beat = Some(tokio::spawn(async move { heartbeat.destination.send(&message).await }));
         }
     }
+}
+
+fn awaits_agents(snapshot: &Snapshot) -> bool {
+    let mut expected = snapshot.nodes.iter().filter(|node| node.drained.is_none());
+    snapshot.nodes.is_empty() || expected.any(|node| matches!(node.presence, Presence::Silent { .. }))
 }
 
 fn own(key: String, text: String) -> Trouble {

@@ -42,7 +42,7 @@ impl Api {
         let mut chunk = self.chunk(&attempt, wanted).await?;
         // Not in a job's log, where it would let a researcher test guesses.
         if matches!(attempt.owner, OwnerName::Task { .. }) {
-            self.mask_secrets(&mut chunk.data);
+            self.mask(&attempt, &mut chunk).await?;
         }
         match chunk.error.is_empty() {
             true => {
@@ -53,6 +53,28 @@ impl Api {
             false if attempt.ended.is_none() && self.is_running() => Ok(LogPiece::default()),
             false => Err(Error::NotFound(chunk.error)),
         }
+    }
+
+    /// A secret may lie across either end of the chunk, so what is beside it is read too.
+    async fn mask(&self, attempt: &AttemptRecord, chunk: &mut LogChunk) -> Result<(), Error> {
+        let margin = self.registry().secrets.values().map(String::len).max().unwrap_or(0) as u64;
+        let beside = |from: u64, to: u64| async move {
+            if from >= to {
+                return Ok::<_, Error>(Vec::new());
+            }
+            let (id, max_bytes) = (Some(wire_id(attempt.id)), (to - from) as u32);
+            Ok(self
+                .chunk(attempt, ReadLog { request: 0, id, offset: from, tail: false, max_bytes })
+                .await?
+                .data)
+        };
+        let (start, end) = (chunk.offset, chunk.offset + chunk.data.len() as u64);
+        let before = beside(start.saturating_sub(margin), start).await?;
+        let after = beside(end, chunk.size.min(end + margin)).await?;
+        let mut whole = [&before[..], &chunk.data, &after].concat();
+        self.mask_secrets(&mut whole);
+        chunk.data = whole[before.len()..whole.len() - after.len()].to_vec();
+        Ok(())
     }
 
     async fn chunk(&self, attempt: &AttemptRecord, request: ReadLog) -> Result<LogChunk, Error> {

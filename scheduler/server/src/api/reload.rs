@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use isotach_engine::Command;
 use isotach_proto::client::{ReloadRequest, ReloadResult};
-use isotach_workflow::{Problems, Workflow, load_folder};
+use isotach_workflow::{Problems, Workflow};
 
 use super::{Api, Error, ensure_valid};
 use crate::catalog::{self, Catalog};
@@ -112,7 +112,7 @@ impl Api {
 /// With `names`, errors in other workflows' files do not stand in the way.
 fn from_files(catalog: &Catalog, names: &[String]) -> Result<Proposal, Error> {
     let no_folder = || Error::Refused("this scheduler was not started with a folder of workflows".into());
-    let found = load_folder(catalog.folder.as_deref().ok_or_else(no_folder)?);
+    let found = crate::load_as_authors(catalog.folder.as_deref().ok_or_else(no_folder)?);
     let is_wanted = |name: &str| names.is_empty() || names.iter().any(|own| own == name);
     let loaded: Vec<Arc<Workflow>> = found.workflows.into_iter().map(Arc::new).collect();
     let (mut edits, mut broken) = (Vec::new(), names.is_empty() && found.problems.has_errors());

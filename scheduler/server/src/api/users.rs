@@ -85,8 +85,7 @@ impl Api {
 
     pub fn tokens(&self) -> TokenList {
         let (registry, now) = (self.registry(), wall_time());
-        let shown =
-            registry.tokens.values().filter(|it| now < it.expires && self.manages_tokens_of(&it.user));
+        let shown = registry.tokens.values().filter(|it| now < it.expires && self.manages(it));
         let mut tokens: Vec<_> = shown.map(view).collect();
         tokens.sort_by(|a, b| (&a.user, &a.expires).cmp(&(&b.user, &b.expires)));
         TokenList { tokens }
@@ -94,7 +93,7 @@ impl Api {
 
     pub async fn revoke_token(&self, id: &str) -> Result<(), Error> {
         self.edit(format!("revoke token {id}"), |registry| {
-            let found = registry.token(id).filter(|(_, token)| self.manages_tokens_of(&token.user));
+            let found = registry.token(id).filter(|(_, token)| self.manages(token));
             let (hash, _) = found.ok_or_else(|| Error::NotFound(format!("there is no token {id:.12}")))?;
             Ok(vec![Kind::Token.remove(hash)])
         })
@@ -111,6 +110,14 @@ impl Api {
         let changes = decide(&self.registry())?;
         let deed = Write::Deed(wall_time(), self.deed(what), None);
         self.save(changes.into_iter().map(Write::Access).chain([deed]).collect()).await
+    }
+
+    /// A token on a wall screen must not be able to revoke the one with which its user's data is announced.
+    fn manages(&self, token: &Token) -> bool {
+        match &self.caller().via {
+            Via::Token { id } if self.caller().role < Role::Administrator => *id == token.id,
+            _ => self.manages_tokens_of(&token.user),
+        }
     }
 
     fn manages_tokens_of(&self, user: &str) -> bool {

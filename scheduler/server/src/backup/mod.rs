@@ -41,6 +41,8 @@ struct SavedFile {
     home: Home,
     /// From its home, unless it is absolute.
     path: PathBuf,
+    /// Its workflow's, with whose rights it was read and is written.
+    account: Option<String>,
     stamp: Stamp,
     content: Content,
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use isotach_workflow::{Span, Time, Workflow};
 
+use crate::owner::Owner;
 use crate::store::Reader;
 
 /// The most coming cycles that are considered, however far a path looks back.
@@ -16,6 +17,7 @@ const CYCLES_AHEAD: usize = 10_000;
 pub(super) fn find(
     store: Reader,
     workflow: &Workflow,
+    owner: &Owner,
     missing: &mut Vec<String>,
 ) -> Result<BTreeSet<PathBuf>> {
     let mut paths = BTreeSet::new();
@@ -44,7 +46,11 @@ pub(super) fn find(
             if !is_due && !is_current || has_ended(cycle)? {
                 continue;
             }
-            let found = matches(&workflow.dir, &pattern, missing);
+            let found =
+                owner.acting(|| Ok(matches(&workflow.dir, &pattern, missing))).unwrap_or_else(|error| {
+                    missing.push(format!("{}: {error}", workflow.name));
+                    Vec::new()
+                });
             if found.is_empty() && is_due {
                 missing.push(format!("{}: no file is at {pattern}", workflow.name));
             }

@@ -11,6 +11,7 @@ use isotach_workflow::{Time, Workflow};
 use serde::Serialize;
 
 use super::{Home, SavedFile, Summary, Vault};
+use crate::owner::Owner;
 use crate::store::{self, Replica, Successor};
 
 pub struct Restore<'a> {
@@ -115,9 +116,13 @@ fn place_of(file: &SavedFile, order: &Restore) -> Result<PathBuf> {
     Ok(folder.join(&file.path))
 }
 
-/// The file appears whole or not at all. Root gives it, and the folders made for it, to its old owner.
+/// The file appears whole or not at all. Root writes a workflow's file as its account, since that may
+/// have put a link in the way. It gives any other, and the folders made for it, to its old owner.
 fn put_back(vault: &Vault, file: &SavedFile, path: &Path) -> Result<()> {
-    let (user, group) = match rustix::process::geteuid().is_root() {
+    let owner = file.account.as_deref().map(|account| Owner::named(account.into()));
+    let borrow = || owner.as_ref().map_or(Ok(None), Owner::rights);
+    let rights = borrow()?;
+    let (user, group) = match rights.is_none() && rustix::process::geteuid().is_root() {
         true => (Some(file.stamp.owner.0), Some(file.stamp.owner.1)),
         false => (None, None),
     };
@@ -127,7 +132,10 @@ fn put_back(vault: &Vault, file: &SavedFile, path: &Path) -> Result<()> {
     absent.into_iter().try_for_each(|made| chown(made, user, group))?;
 
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    vault.extract(&file.content, draft.as_file_mut())?;
+    drop(rights);
+    let extracted = vault.extract(&file.content, draft.as_file_mut());
+    let _rights = borrow()?;
+    extracted?;
     fchown(&draft, user, group)?;
     draft.as_file().set_permissions(Permissions::from_mode(file.stamp.mode & 0o777))?;
     let (seconds, nanos) = file.stamp.modified;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use isotach_workflow::Time;
@@ -12,6 +13,7 @@ use serde::Serialize;
 use super::vault::names_in;
 use super::{Content, FORMAT, Home, Manifest, SavedFile, Stamp, Summary, Vault, restart_files};
 use crate::catalog;
+use crate::owner::Owner;
 use crate::store::{self, Reader, Replica};
 
 /// The database changes in scattered pages, and other files as a whole.
@@ -59,13 +61,16 @@ pub fn take(state: &Path, to: &Path, keep: usize, now: Time) -> Result<Taken> {
     let known: HashMap<_, _> =
         previous.iter().flat_map(|it| &it.files).map(|file| ((&file.home, &file.path), file)).collect();
     let mut files = Vec::new();
-    for (home, path) in wanted {
+    for (home, path, owner) in wanted {
         let source = match &home {
             Home::State => state.join(&path),
             Home::Workflow { folder, .. } => folder.join(&path),
         };
-        match save(&mut vault, &source, known.get(&(&home, &path)).copied())? {
-            Ok((stamp, content)) => files.push(SavedFile { home, path, stamp, content }),
+        match save(&mut vault, &source, owner.as_deref(), known.get(&(&home, &path)).copied())? {
+            Ok((stamp, content)) => {
+                let account = owner.map(|it| it.name.to_string());
+                files.push(SavedFile { home, path, account, stamp, content })
+            }
             Err(why) => missing.push(format!("{}: {why}", source.display())),
         }
     }
@@ -76,12 +81,15 @@ pub fn take(state: &Path, to: &Path, keep: usize, now: Time) -> Result<Taken> {
     Ok(Taken { backup: manifest.summary(&name), bytes_written: vault.bytes_written, missing })
 }
 
-fn wanted_files(state: &Path, store: Reader, missing: &mut Vec<String>) -> Result<Vec<(Home, PathBuf)>> {
+/// With the owner of a workflow's file.
+type Wanted = (Home, PathBuf, Option<Arc<Owner>>);
+
+fn wanted_files(state: &Path, store: Reader, missing: &mut Vec<String>) -> Result<Vec<Wanted>> {
     let mut wanted = Vec::new();
     // The agents' folders are their nodes' own, and `isotach.*` is the database and what goes with it.
     for name in names_in(state)?.iter().filter(|name| *name != "agents" && !name.starts_with("isotach.")) {
         let files = restart_files::matches(&state.canonicalize()?, &glob::Pattern::escape(name), missing);
-        wanted.extend(files.into_iter().map(|path| (Home::State, path)));
+        wanted.extend(files.into_iter().map(|path| (Home::State, path, None)));
     }
     for (name, path) in store.workflow_files()? {
         let is_retired = !path.exists() && store.live_cycles(&name, Time::NEVER)?.is_empty();
@@ -89,8 +97,9 @@ fn wanted_files(state: &Path, store: Reader, missing: &mut Vec<String>) -> Resul
             _ if is_retired => {}
             Some(workflow) => {
                 let home = Home::Workflow { name, folder: workflow.dir.clone() };
-                let files = restart_files::find(store, &workflow, missing)?;
-                wanted.extend(files.into_iter().map(|path| (home.clone(), path)));
+                let owner = Arc::new(Owner::of(&workflow).map_err(anyhow::Error::msg)?);
+                let files = restart_files::find(store, &workflow, &owner, missing)?;
+                wanted.extend(files.into_iter().map(|path| (home.clone(), path, Some(owner.clone()))));
             }
             None => missing.push(format!("{name}: its restart files are unknown, as it no longer loads")),
         }
@@ -102,10 +111,11 @@ fn wanted_files(state: &Path, store: Reader, missing: &mut Vec<String>) -> Resul
 fn save(
     vault: &mut Vault,
     path: &Path,
+    owner: Option<&Owner>,
     known: Option<&SavedFile>,
 ) -> Result<Result<(Stamp, Content), String>> {
     for _ in 0..TRIES_AT_A_CHANGING_FILE {
-        let file = match File::open(path) {
+        let file = match owner.map_or_else(|| File::open(path), |owner| owner.acting(|| File::open(path))) {
             Ok(file) => file,
             Err(error) => return Ok(Err(error.to_string())),
         };

@@ -4,6 +4,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use isotach_workflow::{InputFile, Span, Time};
@@ -13,6 +14,7 @@ use super::netcdf;
 use super::rule::{Arrival, Facts, Observation, Renamed, Stamp, Verdict};
 use super::wmo::{Content, Format, Scan};
 use super::writers::Writers;
+use crate::owner::Owner;
 
 /// The coarsest step of a file system's clock. A younger file can change and keep its stamp.
 const STAMP_GRAIN: Span = Span::from_secs(2);
@@ -32,6 +34,7 @@ pub enum Origin {
 /// A watched file, and what is remembered of it from look to look.
 pub struct Subject {
     pub input: InputFile,
+    owner: Option<Arc<Owner>>,
     arrival: Arrival,
     scan: Scan,
     scanned: Stamp,
@@ -40,9 +43,10 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn new(input: InputFile) -> Subject {
+    pub fn new(input: InputFile, owner: Option<Arc<Owner>>) -> Subject {
         Subject {
             input,
+            owner,
             arrival: Arrival::default(),
             scan: Scan::default(),
             scanned: Stamp::default(),
@@ -90,6 +94,7 @@ impl Subject {
 
     /// The file, its metadata and its marker's age.
     fn open(&self) -> io::Result<(File, Metadata, Option<Span>)> {
+        let _rights = self.owner.as_deref().map(Owner::rights).transpose()?;
         // Merely opening a named pipe would release its writer.
         if !fs::metadata(&self.input.path)?.is_file() {
             return Err(io::Error::other("it is not a regular file"));

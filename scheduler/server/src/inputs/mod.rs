@@ -11,6 +11,7 @@ mod mailbox;
 mod netcdf;
 mod notices;
 mod pool;
+mod revisions;
 mod rule;
 mod sources;
 #[cfg(test)]
@@ -22,6 +23,7 @@ mod wmo;
 mod writers;
 
 use std::hash::Hash;
+use std::sync::Arc;
 use std::{io, thread};
 
 use isotach_workflow::{InputFile, Time};
@@ -29,6 +31,7 @@ use isotach_workflow::{InputFile, Time};
 use self::mailbox::Address;
 pub(crate) use self::sources::{Arrivals, Setting};
 use self::watches::{Message, Watches};
+use crate::owner::Owner;
 
 /// News of a watched file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,7 +64,12 @@ impl<K: Copy + Eq + Hash + Ord + Send + 'static> Watcher<K> {
 
     /// Starts to watch `file`, in place of any other watch under `key`.
     pub fn watch(&self, key: K, file: InputFile) {
-        self.watches.send(Message::Watch(key, file));
+        self.watches.send(Message::Watch(key, file, None));
+    }
+
+    /// The same, and reads it only as `owner` could.
+    fn watch_as(&self, key: K, file: InputFile, owner: Arc<Owner>) {
+        self.watches.send(Message::Watch(key, file, Some(owner)));
     }
 
     /// The cut-off has come: makes one complete look, settling included, and reports `Arrived` or

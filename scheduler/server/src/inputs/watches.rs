@@ -16,6 +16,7 @@ use super::notices::{Change, Entry, Inotify, Notice, Subscriptions, Unclaimed};
 use super::pool::{self, Pool};
 use super::rule::{Reason, Verdict};
 use super::writers::Writers;
+use crate::owner::Owner;
 
 /// Files are polled this often, and all on the same beat, so that one wake-up serves many.
 const BEAT: Span = Span::from_millis(500);
@@ -29,7 +30,7 @@ const PATIENCE: Span = Span::from_secs(30);
 const PRUNE_EVERY: Span = Span::MINUTE;
 
 pub enum Message<K> {
-    Watch(K, InputFile),
+    Watch(K, InputFile, Option<Arc<Owner>>),
     LastLook(K),
     Unwatch(K),
     Stop,
@@ -138,7 +139,7 @@ impl<K: Copy + Eq + Hash + Ord + Send + 'static> Watches<K> {
             let notices = self.common.inotify.read();
             for message in mailbox.messages() {
                 match message {
-                    Message::Watch(key, input) => self.begin(key, input),
+                    Message::Watch(key, input, owner) => self.begin(key, input, owner),
                     Message::LastLook(key) => self.cut_off(key),
                     Message::Unwatch(key) => self.end(key),
                     Message::Stop => return,
@@ -161,14 +162,14 @@ impl<K: Copy + Eq + Hash + Ord + Send + 'static> Watches<K> {
         }
     }
 
-    fn begin(&mut self, key: K, input: InputFile) {
+    fn begin(&mut self, key: K, input: InputFile, owner: Option<Arc<Owner>>) {
         self.end(key);
         self.serial += 1;
         let watch = Watch {
             serial: self.serial,
             path: input.path.clone(),
             lane: Lane::Under(input.path.parent().into_iter().flat_map(Path::components).take(3).collect()),
-            subject: Some(Box::new(Subject::new(input))),
+            subject: Some(Box::new(Subject::new(input, owner))),
             due: Time::NEVER,
             again: None,
             origin: None,

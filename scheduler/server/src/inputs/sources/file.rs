@@ -42,10 +42,15 @@ impl Files {
         Ok(Files { watcher, listeners, serial: AtomicU64::new(0) })
     }
 
-    fn watch(&self, file: InputFile, listener: Option<mpsc::UnboundedSender<Sighting>>) -> Watch<'_> {
+    fn watch(
+        &self,
+        errand: &Errand,
+        file: InputFile,
+        listener: Option<mpsc::UnboundedSender<Sighting>>,
+    ) -> Watch<'_> {
         let key = self.serial.fetch_add(1, Ordering::Relaxed);
         self.listeners.lock().unwrap().extend(listener.map(|listener| (key, listener)));
-        self.watcher.watch(key, file);
+        self.watcher.watch_as(key, file, errand.brief.owner.clone());
         Watch(self, key)
     }
 }
@@ -67,7 +72,7 @@ pub async fn await_file(errand: &Errand, source: &Source, file: InputFile) -> Re
 async fn watch(errand: &Errand, file: InputFile) -> Result<Came, String> {
     let files = &errand.tools.files;
     let (listener, mut sightings) = mpsc::unbounded_channel();
-    let watch = files.watch(file, Some(listener));
+    let watch = files.watch(errand, file, Some(listener));
     let mut is_closing = false;
     loop {
         tokio::select! {
@@ -121,8 +126,9 @@ async fn fetch(errand: &Errand, source: &Source, http: &Http, file: InputFile) -
 
 /// Keeps change notification on `folder`, so that a file found there later is known to have been renamed.
 pub fn listen_in<'e>(errand: &'e Errand, folder: &Path) -> Watch<'e> {
-    errand
-        .tools
-        .files
-        .watch(InputFile { path: folder.join(".isotach-listening"), ..InputFile::default() }, None)
+    errand.tools.files.watch(
+        errand,
+        InputFile { path: folder.join(".isotach-listening"), ..InputFile::default() },
+        None,
+    )
 }

@@ -7,30 +7,27 @@
 mod choice;
 mod errand;
 mod file;
-mod owner;
 mod probe;
 mod set;
 
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use isotach_engine::{Delivery, InputKey, InputRef, Sighting};
+use isotach_engine::{CycleKey, Delivery, InputKey, InputRef, Sighting};
 use isotach_workflow::{InputFile, Time, Workflow};
 use tokio::runtime::{self, Runtime};
 
 use self::errand::Brief;
 pub(super) use self::errand::{Closer, Errand, Task, duration};
-pub(super) use self::owner::Owner;
 pub(super) use self::set::await_files;
 use super::Watcher;
+use super::revisions::{self, AFTERWARDS, News};
 use super::web::Hosts;
 use super::wis2::{Corrections, Feeds};
-
-/// For how long after an arrival its sender's corrections are listened for.
-const AFTERWARDS: Duration = Duration::from_secs(24 * 3600);
+pub(super) use crate::owner::Owner;
 
 type Report = Arc<dyn Fn(InputKey, Sighting) + Send + Sync>;
 /// From an account and a name.
@@ -49,9 +46,17 @@ pub struct Setting {
 pub struct Arrivals {
     setting: Setting,
     report: Report,
-    plain: Option<Watcher<InputKey>>,
+    plain: Option<Plain>,
+    /// Of the cycle last watched, so that its account is looked up once and not for each input.
+    owner: Option<(CycleKey, Arc<Owner>)>,
     workshop: Option<Workshop>,
     errands: HashMap<InputKey, (Task, Closer)>,
+}
+
+/// What serves plain files, before they arrive and after. It is started by the first.
+struct Plain {
+    watcher: Watcher<InputKey>,
+    revisions: mpsc::Sender<News>,
 }
 
 /// Where errands run. It is started by the first.
@@ -100,7 +105,14 @@ impl From<String> for Lack {
 
 impl Arrivals {
     pub fn new(setting: Setting, report: impl Fn(InputKey, Sighting) + Send + Sync + 'static) -> Arrivals {
-        Arrivals { setting, report: Arc::new(report), plain: None, workshop: None, errands: HashMap::new() }
+        Arrivals {
+            setting,
+            report: Arc::new(report),
+            plain: None,
+            owner: None,
+            workshop: None,
+            errands: HashMap::new(),
+        }
     }
 
     /// Holds the workflow's subscriptions, in place of those of an earlier definition.
@@ -118,18 +130,21 @@ impl Arrivals {
         let (key, cycle) = (input.key, input.key.cycle.time);
         let mut sources = input.graph.input_sources(workflow, key.input, cycle);
         sources[0].signs.vouched_for = announced;
-        if let [only] = &sources[..]
-            && only.is_plain()
-        {
-            return self.watch_plain(key, only.signs.clone());
-        }
         let owner = match Owner::of(workflow) {
-            Ok(owner) => Arc::new(owner),
+            Ok(owner) => {
+                self.owner.take_if(|(cycle, known)| *cycle != key.cycle || known.name != owner.name);
+                self.owner.get_or_insert_with(|| (key.cycle, owner.into())).1.clone()
+            }
             Err(why) => {
                 (self.report)(key, Sighting::Absent(why));
                 return Ok(());
             }
         };
+        if let [only] = &sources[..]
+            && only.is_plain()
+        {
+            return self.watch_plain(key, only.signs.clone(), owner);
+        }
         let env = input.graph.probe_env(workflow, key.input, cycle);
         let brief = Brief {
             id: input.to_string(),
@@ -159,27 +174,23 @@ impl Arrivals {
     pub fn last_look(&self, key: InputKey) {
         match (self.errands.get(&key), &self.plain) {
             (Some((_, closer)), _) => closer.close(),
-            (None, Some(plain)) => plain.last_look(key),
+            (None, Some(plain)) => plain.watcher.last_look(key),
             (None, None) => {}
         }
     }
 
     pub fn unwatch(&mut self, key: InputKey) {
         if let (None, Some(plain)) = (self.errands.remove(&key), &self.plain) {
-            plain.unwatch(key);
+            plain.watcher.unwatch(key);
+            let _ = plain.revisions.send(News::Abandoned(key));
         }
     }
 
-    fn watch_plain(&mut self, key: InputKey, file: InputFile) -> io::Result<()> {
-        let report = self.report.clone();
-        let relay = move |key, sighting| match sighting {
-            super::Sighting::Pending(reason) => report(key, Sighting::Pending(reason)),
-            super::Sighting::Arrived { at } => report(key, Sighting::Arrived { at }),
-            super::Sighting::Absent(reason) => report(key, Sighting::Absent(reason)),
-        };
-        let watcher = self.plain.take().map_or_else(|| Watcher::start(relay), Ok)?;
+    fn watch_plain(&mut self, key: InputKey, file: InputFile, owner: Arc<Owner>) -> io::Result<()> {
+        let plain = self.plain.take().map_or_else(|| Plain::start(self.report.clone()), Ok)?;
         self.errands.remove(&key);
-        self.plain.insert(watcher).watch(key, file);
+        let _ = plain.revisions.send(News::Awaited(key, file.path.clone(), owner.clone()));
+        self.plain.insert(plain).watcher.watch_as(key, file, owner);
         Ok(())
     }
 
@@ -187,6 +198,26 @@ impl Arrivals {
         let workshop = self.workshop.take().map_or_else(|| Workshop::start(self.setting.clone()), Ok)?;
         let Workshop { runtime, tools } = self.workshop.insert(workshop);
         Ok((runtime.as_ref().expect("it is taken only on drop"), tools))
+    }
+}
+
+impl Plain {
+    fn start(report: Report) -> io::Result<Plain> {
+        let correct = report.clone();
+        let revisions = revisions::start(move |key, what| correct(key, Sighting::Corrected(what)))?;
+        let afterwards = revisions.clone();
+        let relay = move |key, sighting| match sighting {
+            super::Sighting::Pending(reason) => report(key, Sighting::Pending(reason)),
+            super::Sighting::Arrived { at } => {
+                report(key, Sighting::Arrived { at });
+                let _ = afterwards.send(News::Arrived(key));
+            }
+            super::Sighting::Absent(reason) => {
+                report(key, Sighting::Absent(reason));
+                let _ = afterwards.send(News::Abandoned(key));
+            }
+        };
+        Ok(Plain { watcher: Watcher::start(relay)?, revisions })
     }
 }
 

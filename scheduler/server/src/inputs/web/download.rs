@@ -76,12 +76,12 @@ impl Download {
             self.part = (failure.kind != Kind::Lasting).then_some(part);
             return Err(failure);
         }
-        let is_suspect = answer.is_html() && answer.was_redirected;
-        let failure = match part.staged.verify(errand, &self.file, self.checksum.clone(), is_suspect).await? {
-            None => return Ok(part.staged),
-            Some(Flaw::Page) => return Err(answer.as_page(&self.target)),
-            Some(flaw) => self.target.failure(Kind::Lasting, flaw),
-        };
+        let failure =
+            match part.staged.verify(errand, &self.file, self.checksum.clone(), Some(&answer)).await? {
+                None => return Ok(part.staged),
+                Some(Flaw::Page) => return Err(answer.as_page(&self.target)),
+                Some(flaw) => self.target.failure(Kind::Lasting, flaw),
+            };
         self.refused = part
             .version
             .filter(|_| part.is_tagged && self.checksum.is_none())

@@ -3,6 +3,7 @@
 
 mod download;
 mod hosts;
+mod page;
 mod request;
 mod staged;
 
@@ -38,7 +39,11 @@ pub async fn poll_servers(
         let url = format!("{base}{name}");
         let marker =
             http.marker.as_ref().map(|it| if it.contains("://") { it.clone() } else { format!("{url}{it}") });
-        Mirror { marker: marker.map(target), download: Download::new(target(url), file.clone(), None) }
+        let origin = |url: &str| reqwest::Url::parse(url).ok().map(|url| url.origin());
+        let marker = marker
+            .map(target)
+            .map(|it| Target { auth: it.auth.filter(|_| origin(&it.url) == origin(&url)), ..it });
+        Mirror { marker, download: Download::new(target(url), file.clone(), None) }
     };
     let mut mirrors: Vec<_> = http.urls.iter().map(mirror).collect();
     let voices = errand.voices(mirrors.len());
@@ -69,8 +74,9 @@ pub async fn poll_servers(
 impl Mirror {
     async fn attempt(&mut self, errand: &Errand) -> Result<Staged, Failure> {
         if let Some(marker) = &self.marker {
-            let answer = marker.get(errand, Default::default()).await.and_then(|it| it.unless_page(marker));
+            let answer = async { marker.get(errand, Default::default()).await?.unless_page(marker).await };
             answer
+                .await
                 .map_err(|failure| Failure { reason: format!("its marker {}", failure.reason), ..failure })?;
         }
         self.download.attempt(errand).await

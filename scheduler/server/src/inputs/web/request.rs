@@ -10,6 +10,7 @@ use reqwest::{RequestBuilder, Response, StatusCode, Url};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::hosts::Host;
+use super::page;
 use crate::inputs::sources::{Errand, duration};
 
 const MOST_REDIRECTS: usize = 10;
@@ -208,8 +209,14 @@ impl Answer {
         target.failure(Kind::Passing, "redirects to a page, not to data")
     }
 
-    pub fn unless_page(self, target: &Target) -> Result<Answer, Failure> {
-        if self.was_redirected && self.is_html() { Err(self.as_page(target)) } else { Ok(self) }
+    /// For a marker. Some servers answer for a missing file with a page, and call that a success.
+    pub async fn unless_page(mut self, target: &Target) -> Result<(), Failure> {
+        let opening = self.response.chunk().await.map_err(|error| target.broken(error))?.unwrap_or_default();
+        let is_page = page::is_page(&opening[..opening.len().min(page::OPENING)], self.is_html());
+        if self.was_redirected && self.is_html() || is_page && !target.url.ends_with(".html") {
+            return Err(self.as_page(target));
+        }
+        Ok(())
     }
 }
 

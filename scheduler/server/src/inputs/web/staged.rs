@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,6 +14,8 @@ use isotach_workflow::InputFile;
 use ring::digest;
 use serde::{Deserialize, Serialize};
 
+use super::page;
+use super::request::Answer;
 use crate::inputs::look::content_of;
 use crate::inputs::rule::{Reason, flaw};
 use crate::inputs::sources::{Errand, Owner};
@@ -81,19 +83,22 @@ impl Staged {
         self.with_file(errand, move |file| file.set_modified(time)).await
     }
 
-    /// What keeps it from being `input`. With `is_suspect`, all but a known format is taken for a page.
+    /// What keeps it from being `input`. After a redirect to HTML, all but a known format is a page.
     pub async fn verify(
         &self,
         errand: &Errand,
         input: &InputFile,
         checksum: Option<Checksum>,
-        is_suspect: bool,
+        answer: Option<&Answer>,
     ) -> Result<Option<Flaw>, String> {
         let (input, length) = (input.clone(), self.length);
+        let is_html = answer.is_some_and(Answer::is_html);
+        let is_suspect = is_html && answer.is_some_and(|it| it.was_redirected);
         self.with_file(errand, move |file| {
             let content = content_of(file, length, &input, &mut Default::default())?;
             let wants_page = input.path.extension().is_some_and(|it| it == "html" || it == "htm");
-            if content == Content::Other && !wants_page && (is_suspect || begins_as_page(file)?) {
+            let is_data = matches!(content, Content::Messages(_) | Content::Dataset);
+            if !is_data && !wants_page && (is_suspect || begins_as_page(file, is_html)?) {
                 return Ok(Some(Flaw::Page));
             }
             let found = content.messages();
@@ -197,12 +202,8 @@ fn each_piece(file: &File, mut take: impl FnMut(&[u8])) -> io::Result<()> {
     Ok(())
 }
 
-fn begins_as_page(file: &File) -> io::Result<bool> {
-    let mut start = Vec::new();
-    file.take(1024).read_to_end(&mut start)?;
-    let start = String::from_utf8_lossy(&start).to_ascii_lowercase();
-    let start = start.trim_start_matches('\u{feff}').trim_start();
-    let opens_with = |tags: &[&str]| tags.iter().any(|tag| start.starts_with(tag));
-    Ok(opens_with(&["<!doctype html", "<html", "<h1>", "<body", "<head>"])
-        || opens_with(&["<?xml", "<!--"]) && start.contains("<html"))
+fn begins_as_page(file: &File, is_labelled: bool) -> io::Result<bool> {
+    let mut opening = [0; page::OPENING];
+    let length = file.read_at(&mut opening, 0)?;
+    Ok(page::is_page(&opening[..length], is_labelled))
 }

@@ -302,7 +302,7 @@ async fn stage(
     if let Some(bytes) = offer.inline.as_ref().and_then(|inline| inline.bytes()) {
         let mut staged = Staged::beside(errand, &file.path, "inline").await?;
         staged.append(errand, bytes).await?;
-        match staged.verify(errand, file, offer.checksum.clone(), false).await? {
+        match staged.verify(errand, file, offer.checksum.clone(), None).await? {
             None => return Ok(staged),
             Some(flaw) => failure = format!("the content of {:.200} {flaw}", offer.data_id),
         }

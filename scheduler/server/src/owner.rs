@@ -1,4 +1,4 @@
-//! A workflow's sources can do no more than its account can, even when the scheduler is root.
+//! What is read or written for a workflow is only what its account could, even when the scheduler is root.
 
 use std::io;
 use std::sync::{Arc, OnceLock};
@@ -15,13 +15,17 @@ pub struct Owner {
 }
 
 /// While it lives, this thread alone has another account's rights to files.
-struct Borrowed {
+pub struct Borrowed {
     own: Identity,
 }
 
 impl Owner {
     pub fn of(workflow: &Workflow) -> Result<Owner, String> {
-        Ok(Owner { name: authors::account_of(workflow)?.clone(), found: OnceLock::new() })
+        Ok(Owner::named(authors::account_of(workflow)?.clone()))
+    }
+
+    pub fn named(name: Arc<str>) -> Owner {
+        Owner { name, found: OnceLock::new() }
     }
 
     /// Whether files can be written, and programs run, in its name.
@@ -45,8 +49,12 @@ impl Owner {
 
     /// Does `work` on this thread, with the account's rights to files.
     pub fn acting<T>(&self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-        let _rights = self.to_become()?.map(|(_, identity)| Borrowed::rights_of(identity)).transpose()?;
+        let _rights = self.rights()?;
         work()
+    }
+
+    pub fn rights(&self) -> io::Result<Option<Borrowed>> {
+        self.to_become()?.map(|(_, identity)| Borrowed::rights_of(identity)).transpose()
     }
 }
 
