@@ -93,7 +93,9 @@ impl<'a> Facts<'a> {
                     Signal::MeterAtOwnValue => Signal::MeterAt(owner.value.unwrap()),
                     other => *other,
                 };
-                let has_no_partner = matches!(target.pick, Pick::Previous) && owner.value == Some(0);
+                let is_waived = target.earlier && owner.flow.cycle_hours().next() == Some(owner.hour);
+                let has_no_partner =
+                    matches!(target.pick, Pick::Previous) && owner.value == Some(0) && !is_waived;
                 let times = self.targets(target, owner).into_iter().map(|of| self.gives(of, signal));
                 times.max().or((!has_no_partner).then_some(Time::MIN))
             }
