@@ -253,3 +253,24 @@ fn deadlines_raise_no_alarm_while_agents_have_yet_to_join() {
     std::thread::sleep(std::time::Duration::from_secs(4));
     assert_eq!(alarms(&cluster), Vec::<Value>::new());
 }
+
+#[test]
+fn the_alarm_for_a_cut_off_input_allows_for_a_fallback() {
+    let mut cluster = Cluster::new();
+    let body = "inputs: {obs: {file: obs, cutoff: 1s}, sst: {file: sst, cutoff: 1s}}
+tasks:
+  ocean: {needs: sst, run: exit 0}
+  forecast:
+    needs: obs
+    run: exit 0
+    runtime: 10m
+    deadline: 50m
+    fallback: {run: exit 0, runtime: 1m, needs: []}";
+    cluster.schedule_one_cycle(0, body);
+    cluster.serve(&["flows", "--cores", "1"]);
+    wait_until("each alarm says what follows", || {
+        let told = Value::from(alarms(&cluster)).to_string();
+        told.contains("obs was cut off, and what needs it waits or falls back")
+            && told.contains("sst was cut off, and the cycle cannot do without it")
+    });
+}

@@ -116,3 +116,26 @@ fn a_file_that_is_rewritten_after_it_arrived_is_shown_and_reruns_nothing() {
     cluster.run(&["inputs"]).expect_stdout("was found rewritten");
     assert_eq!(cluster.sandbox.read("runs"), "ran\n");
 }
+
+#[test]
+fn a_rewritten_member_of_a_set_or_alternative_is_shown_too() {
+    let mut cluster = Cluster::new();
+    let [member, spare] = ["in/a.h5", "in/spare"].map(|name| cluster.sandbox.write(name, "first"));
+    let folder = member.parent().unwrap().display();
+    let body = format!(
+        "inputs:
+  radar: {{files: '{folder}/*.h5', at_least: 1, settle: 0s}}
+  lbc: {{file: '{folder}/lbc', cutoff: 1s, else: [{{file: '{folder}/spare', settle: 0s}}]}}
+tasks: {{t: {{needs: [radar, lbc], run: echo ran >> runs}}}}"
+    );
+    cluster.schedule_one_cycle(0, &body);
+    cluster.serve(&["flows", "--cores", "1"]);
+    wait_until("the task has run", || cluster.sandbox.path("runs").exists());
+    for (file, name) in [(&member, "a.h5"), (&spare, "spare")] {
+        let mut writer = File::options().append(true).open(file).unwrap();
+        wait_until(&format!("{name} is shown as rewritten"), || {
+            writer.write_all(b"more").unwrap();
+            cluster.log().contains(&format!("{name} was found rewritten"))
+        });
+    }
+}

@@ -219,3 +219,21 @@ tasks:
     let status = sandbox.run(&["status", "--state", "state"]);
     assert!(!status.stdout.contains("does not answer"), "it came only after the others had timed out");
 }
+
+#[test]
+fn a_busy_server_is_given_time_between_the_tries_at_the_cut_off() {
+    let server = Server::start(|nth, _| if nth < 3 { reply(503, "", b"") } else { reply(200, "", b"data") });
+    expect_fetched(&format!("url: '{}/obs', cutoff: 1h", server.url), b"data");
+    let times: Vec<_> = server.requests().iter().map(|(at, _)| *at).collect();
+    // The first request may have come before the cut-off was known.
+    assert!(times[2] - times[1] >= Duration::from_secs(1));
+    assert!(times[3] - times[2] >= Duration::from_secs(2));
+}
+
+#[test]
+fn a_download_past_the_limit_is_refused() {
+    let server = Server::start(|_, _| b"HTTP/1.1 200 X\r\nContent-Length: 200000000000\r\n\r\ndata".to_vec());
+    let sandbox = Sandbox::new();
+    let _run = start_cycle(&sandbox, &format!("url: '{}/obs'", server.url));
+    expect_held_back(&sandbox, "larger than the limit of 128 GiB");
+}

@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use crate::cluster::Cluster;
-use crate::support::Sandbox;
+use crate::support::{Sandbox, wait_until};
 
 const TASKS: &str = "secrets: [API_KEY]\ntasks:\n  fetch: {run: 'set -x; echo $API_KEY > got'}\n";
 const VALUE: &str = "correct-horse";
@@ -51,4 +51,23 @@ fn a_secret_that_lies_across_two_pieces_of_a_log_is_masked() {
     cluster.wait_for_log("is done");
     // The last MiB is shown, and begins within the secret.
     assert_eq!(cluster.run(&["logs", "fetch"]).stdout.trim(), "******");
+}
+
+#[test]
+fn the_start_of_a_secret_is_held_back_while_the_script_may_write_the_rest() {
+    let mut cluster = Cluster::new();
+    let run = "printf key=correct-; until [ -e go ]; do sleep 0.05; done; printf horse,corr";
+    cluster.schedule_one_cycle(0, &format!("secrets: [API_KEY]\ntasks: {{fetch: {{run: '{run}'}}}}"));
+    cluster.serve(&["flows"]);
+    let mut set = cluster.command(&["secrets", "set", "API_KEY"]);
+    set.stdin(File::open(cluster.sandbox.write("value", VALUE)).unwrap());
+    cluster.sandbox.start_command(set).wait().expect_code(0);
+    cluster.add_agent("n1");
+    wait_until("the script has written", || cluster.run(&["logs", "fetch"]).stdout.contains("key="));
+    assert_eq!(cluster.run(&["logs", "fetch"]).stdout, "key=");
+
+    let following = cluster.sandbox.start_command(cluster.command(&["logs", "fetch", "--follow"]));
+    wait_until("the log is followed", || following.output().contains("key="));
+    cluster.sandbox.write("go", "");
+    assert_eq!(following.wait().stdout, "key=*************,corr");
 }

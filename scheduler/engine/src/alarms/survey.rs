@@ -80,8 +80,10 @@ impl Survey<'_> {
             let awaited = inputs().filter(|input| holds_cycle(input) || is_overdue(input));
             let gates = awaited.flat_map(|input| cycle.graph.input_gates(input));
             let waiting = dependants(cycle, gates.copied().map(Step::Gate));
-            let mut trouble = input_trouble(cycle, input);
-            trouble.remedy.extend(self.first_fallback(cycle, &waiting));
+            let fallback = self.first_fallback(cycle, &waiting);
+            let falls_back = fallback.is_some() || cycle.fallbacks_taken().next().is_some();
+            let mut trouble = input_trouble(cycle, input, falls_back);
+            trouble.remedy.extend(fallback);
             self.add(trouble, products(cycle, waiting));
         }
     }
@@ -289,7 +291,7 @@ impl Survey<'_> {
     }
 }
 
-fn input_trouble(cycle: &Cycle, input: InputIx) -> Trouble {
+fn input_trouble(cycle: &Cycle, input: InputIx, falls_back: bool) -> Trouble {
     let (name, template) = (cycle.input_ref(input), cycle.graph.input_template(input));
     let file = cycle.graph.input_path(&cycle.workflow, input, cycle.key.time);
     let file = file.map_or_else(|| "its data".into(), |file| file.display().to_string());
@@ -297,7 +299,10 @@ fn input_trouble(cycle: &Cycle, input: InputIx) -> Trouble {
     let (severity, text, remedy) = match cycle.input(input) {
         InputState::CutOff { holds_cycle: true, reason, .. } => (
             Severity::Critical,
-            format!("{name} was cut off, and the cycle cannot do without it: {reason}"),
+            match falls_back {
+                true => format!("{name} was cut off, and what needs it waits or falls back: {reason}"),
+                false => format!("{name} was cut off, and the cycle cannot do without it: {reason}"),
+            },
             format!("Get {file}, and `isotach satisfy` the input."),
         ),
         InputState::CutOff { reason, .. } => (

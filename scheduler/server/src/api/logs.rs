@@ -56,6 +56,7 @@ impl Api {
     }
 
     /// A secret may lie across either end of the chunk, so what is beside it is read too.
+    /// While the log can still grow, it is given as ending before what could be the start of one.
     async fn mask(&self, attempt: &AttemptRecord, chunk: &mut LogChunk) -> Result<(), Error> {
         let margin = self.registry().secrets.values().map(String::len).max().unwrap_or(0) as u64;
         let beside = |from: u64, to: u64| async move {
@@ -72,8 +73,12 @@ impl Api {
         let before = beside(start.saturating_sub(margin), start).await?;
         let after = beside(end, chunk.size.min(end + margin)).await?;
         let mut whole = [&before[..], &chunk.data, &after].concat();
+        let may_go_on = !attempt.cleared && end + after.len() as u64 >= chunk.size;
+        let held = if may_go_on { self.unfinished_secret(&whole) } else { 0 };
         self.mask_secrets(&mut whole);
         chunk.data = whole[before.len()..whole.len() - after.len()].to_vec();
+        chunk.data.truncate(chunk.data.len().saturating_sub(held.saturating_sub(after.len())));
+        chunk.size = chunk.size.saturating_sub(held as u64);
         Ok(())
     }
 

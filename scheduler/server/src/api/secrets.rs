@@ -60,6 +60,15 @@ impl Api {
         alarms
     }
 
+    /// How many bytes at the end of `log` could be the start of a secret.
+    pub(super) fn unfinished_secret(&self, log: &[u8]) -> usize {
+        let begun =
+            |secret: &String| (1..secret.len()).rfind(|&length| log.ends_with(&secret.as_bytes()[..length]));
+        let registry = self.registry();
+        let masked = registry.secrets.values().filter(|secret| secret.len() >= SHORTEST_MASKED);
+        masked.filter_map(begun).max().unwrap_or(0)
+    }
+
     /// Blots out secrets that a task has printed, as `set -x` does. Offsets stay as they are.
     pub(super) fn mask_secrets(&self, log: &mut [u8]) {
         let secrets: Vec<String> = self.registry().secrets.values().cloned().collect();

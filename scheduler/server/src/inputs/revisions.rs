@@ -1,14 +1,15 @@
-//! Notices a plain file that is rewritten after it has arrived, so that the correction is shown.
+//! Notices a local file that is rewritten after it has arrived, so that the correction is shown.
 //!
 //! It has a thread of its own: a mount that hangs here holds up only other corrections.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
 
-use isotach_engine::InputKey;
+use isotach_engine::{Delivery, InputKey};
+use isotach_workflow::{Files, Means, Source};
 
 use crate::clock::wall_time;
 use crate::owner::Owner;
@@ -24,6 +25,9 @@ pub enum News {
     Awaited(InputKey, PathBuf, Arc<Owner>),
     Arrived(InputKey),
     Abandoned(InputKey),
+    /// For an input that is more than a plain file, with its sources.
+    Sought(InputKey, Arc<[Source]>),
+    Delivered(InputKey, Arc<[Source]>, Box<Delivery>, Arc<Owner>),
 }
 
 /// Size and time of modification, which a new link or mode leaves as they are.
@@ -31,6 +35,8 @@ type Version = (u64, SystemTime);
 
 struct Taken {
     key: InputKey,
+    alternative: usize,
+    path: PathBuf,
     owner: Arc<Owner>,
     version: Version,
     since: Instant,
@@ -39,7 +45,7 @@ struct Taken {
 #[derive(Default)]
 struct Revisions {
     awaited: HashMap<InputKey, (PathBuf, Arc<Owner>)>,
-    /// By path, each with the inputs that took it.
+    /// By the path or the glob that was declared.
     taken: HashMap<PathBuf, Vec<Taken>>,
 }
 
@@ -54,7 +60,8 @@ pub fn start(report: impl Fn(InputKey, String) + Send + 'static) -> io::Result<m
                 Err(mpsc::RecvTimeoutError::Disconnected) => return,
                 Err(mpsc::RecvTimeoutError::Timeout) => {
                     revisions.look(&report);
-                    next_round = Instant::now() + PAUSE.max(PAUSE_A_FILE * revisions.taken.len() as u32);
+                    let files: usize = revisions.taken.values().map(Vec::len).sum();
+                    next_round = Instant::now() + PAUSE.max(PAUSE_A_FILE * files as u32);
                 }
             }
         }
@@ -66,34 +73,58 @@ impl Revisions {
     fn hear(&mut self, news: News) {
         match news {
             News::Awaited(key, path, owner) => {
-                // What is written for a later cycle, under a name with no date, corrects no earlier one.
-                if let Some(takers) = self.taken.get_mut(&path) {
-                    takers.retain(|it| it.key.cycle.time >= key.cycle.time);
-                }
+                self.forget_earlier(key, 0, &path);
                 self.awaited.insert(key, (path, owner));
             }
             News::Abandoned(key) => drop(self.awaited.remove(&key)),
             News::Arrived(key) => {
                 let Some((path, owner)) = self.awaited.remove(&key) else { return };
-                let Some(version) = version_of(&path, &owner) else { return };
-                self.taken.entry(path).or_default().push(Taken {
-                    key,
-                    owner,
-                    version,
-                    since: Instant::now(),
-                });
+                self.take(key, 0, path.clone(), path, owner);
+            }
+            News::Sought(key, sources) => {
+                for (alternative, source) in sources.iter().enumerate() {
+                    declared(source).iter().for_each(|place| self.forget_earlier(key, alternative, place));
+                }
+            }
+            News::Delivered(key, sources, delivery, owner) => {
+                let alternative = usize::from(delivery.alternative);
+                let source = &sources[alternative];
+                if !matches!(source.means, Means::Delivered | Means::Pushed | Means::Probe(_)) {
+                    return;
+                }
+                let glob = matches!(source.files, Files::Glob(_)).then(|| declared(source).remove(0));
+                let Delivery { files, path, .. } = *delivery;
+                let paths = files.unwrap_or_else(|| path.into_iter().collect());
+                for path in paths.iter().map(PathBuf::from) {
+                    let place = glob.as_ref().unwrap_or(&path).clone();
+                    self.take(key, alternative, place, path, owner.clone());
+                }
             }
         }
     }
 
+    /// What is written for a later cycle, under a name with no date, corrects no earlier one.
+    /// To name an earlier cycle's own file as an alternative is not that.
+    fn forget_earlier(&mut self, key: InputKey, alternative: usize, place: &Path) {
+        if let Some(takers) = self.taken.get_mut(place) {
+            takers.retain(|it| it.key.cycle.time >= key.cycle.time || it.alternative != alternative);
+        }
+    }
+
+    fn take(&mut self, key: InputKey, alternative: usize, place: PathBuf, path: PathBuf, owner: Arc<Owner>) {
+        let Some(version) = version_of(&path, &owner) else { return };
+        let taken = Taken { key, alternative, path, owner, version, since: Instant::now() };
+        self.taken.entry(place).or_default().push(taken);
+    }
+
     /// Each is told once. A file that has gone was most likely moved or tidied away by a task.
     fn look(&mut self, report: &impl Fn(InputKey, String)) {
-        self.taken.retain(|path, takers| {
+        self.taken.retain(|_, takers| {
             takers.retain(|taken| {
-                let version = version_of(path, &taken.owner);
+                let version = version_of(&taken.path, &taken.owner);
                 if version.is_some_and(|version| version != taken.version) {
                     let when = to_second(wall_time());
-                    report(taken.key, format!("{} was found rewritten at {when}", path.display()));
+                    report(taken.key, format!("{} was found rewritten at {when}", taken.path.display()));
                     return false;
                 }
                 taken.since.elapsed() < AFTERWARDS
@@ -103,6 +134,15 @@ impl Revisions {
     }
 }
 
-fn version_of(path: &std::path::Path, owner: &Owner) -> Option<Version> {
+fn declared(source: &Source) -> Vec<PathBuf> {
+    match &source.files {
+        Files::None => Vec::new(),
+        Files::One => vec![source.signs.path.clone()],
+        Files::List(paths) => paths.to_vec(),
+        Files::Glob(glob) => vec![source.signs.path.join(glob)],
+    }
+}
+
+fn version_of(path: &Path, owner: &Owner) -> Option<Version> {
     owner.acting(|| path.metadata().and_then(|file| Ok((file.len(), file.modified()?)))).ok()
 }

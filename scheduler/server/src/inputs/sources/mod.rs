@@ -47,6 +47,8 @@ pub struct Arrivals {
     setting: Setting,
     report: Report,
     plain: Option<Plain>,
+    /// Started by the first input.
+    revisions: Option<mpsc::Sender<News>>,
     /// Of the cycle last watched, so that its account is looked up once and not for each input.
     owner: Option<(CycleKey, Arc<Owner>)>,
     workshop: Option<Workshop>,
@@ -109,6 +111,7 @@ impl Arrivals {
             setting,
             report: Arc::new(report),
             plain: None,
+            revisions: None,
             owner: None,
             workshop: None,
             errands: HashMap::new(),
@@ -155,12 +158,25 @@ impl Arrivals {
             env,
         };
         let (report, pending) = (self.report.clone(), self.report.clone());
+        let (revisions, owner) = (self.revisions()?, brief.owner.clone());
+        let declared: Arc<[_]> = sources.clone().into();
+        let _ = revisions.send(News::Sought(key, declared.clone()));
         let (runtime, tools) = self.workshop()?;
         let (errand, closer) =
             Errand::new(brief, tools.clone(), move |why| pending(key, Sighting::Pending(why)));
         let _inside = runtime.enter();
         let task = Task::spawn(async move {
-            conclude(choice::choose(&errand, sources).await, |sighting| report(key, sighting)).await
+            let relay = |sighting: Sighting| {
+                let taken = match &sighting {
+                    Sighting::Delivered { delivery, .. } => Some(delivery.clone()),
+                    _ => None,
+                };
+                report(key, sighting);
+                if let Some(delivery) = taken {
+                    let _ = revisions.send(News::Delivered(key, declared.clone(), delivery, owner.clone()));
+                }
+            };
+            conclude(choice::choose(&errand, sources).await, relay).await
         });
         if self.errands.len() == self.errands.capacity() {
             self.errands.retain(|_, (task, _)| !task.has_ended());
@@ -187,11 +203,19 @@ impl Arrivals {
     }
 
     fn watch_plain(&mut self, key: InputKey, file: InputFile, owner: Arc<Owner>) -> io::Result<()> {
-        let plain = self.plain.take().map_or_else(|| Plain::start(self.report.clone()), Ok)?;
+        let revisions = self.revisions()?;
+        let plain = self.plain.take().map_or_else(|| Plain::start(self.report.clone(), revisions), Ok)?;
         self.errands.remove(&key);
         let _ = plain.revisions.send(News::Awaited(key, file.path.clone(), owner.clone()));
         self.plain.insert(plain).watcher.watch_as(key, file, owner);
         Ok(())
+    }
+
+    fn revisions(&mut self) -> io::Result<mpsc::Sender<News>> {
+        let report = self.report.clone();
+        let start = || revisions::start(move |key, what| report(key, Sighting::Corrected(what)));
+        let revisions = self.revisions.take().map_or_else(start, Ok)?;
+        Ok(self.revisions.insert(revisions).clone())
     }
 
     fn workshop(&mut self) -> io::Result<(&Runtime, &Arc<Tools>)> {
@@ -202,9 +226,7 @@ impl Arrivals {
 }
 
 impl Plain {
-    fn start(report: Report) -> io::Result<Plain> {
-        let correct = report.clone();
-        let revisions = revisions::start(move |key, what| correct(key, Sighting::Corrected(what)))?;
+    fn start(report: Report, revisions: mpsc::Sender<News>) -> io::Result<Plain> {
         let afterwards = revisions.clone();
         let relay = move |key, sighting| match sighting {
             super::Sighting::Pending(reason) => report(key, Sighting::Pending(reason)),

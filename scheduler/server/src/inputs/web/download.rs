@@ -13,6 +13,8 @@ use crate::inputs::sources::Errand;
 
 /// How much is gathered for each write.
 const CHUNK: usize = 1 << 20;
+/// So that an answer without end does not go on for ever.
+const LARGEST_GIB: u64 = 128;
 /// After the cut-off, a download must gain a hundredth of its length, or a chunk, in each such stretch.
 const STRETCH: Duration = Duration::from_secs(30);
 
@@ -135,6 +137,10 @@ impl Download {
                 Err(error) => break Err(self.target.broken(error)),
             }
             let length = part.staged.length() + held.len() as u64;
+            if length.max(part.length.unwrap_or(0)) > LARGEST_GIB << 30 {
+                let why = format!("is larger than the limit of {LARGEST_GIB} GiB for a download");
+                return Err(self.target.failure(Kind::Lasting, why));
+            }
             if let Some(stated) = self.stated_length.filter(|&stated| length > stated) {
                 return Err(self
                     .target

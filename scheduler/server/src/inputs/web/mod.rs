@@ -7,6 +7,8 @@ mod page;
 mod request;
 mod staged;
 
+use std::time::Duration;
+
 use isotach_workflow::{Files, Http, InputFile, Source};
 
 pub use self::download::Download;
@@ -17,6 +19,8 @@ use super::sources::Errand;
 
 /// How often a server that is busy, or a connection that breaks, is tried again in the last look.
 const LAST_RETRIES: u32 = 3;
+/// Before the first of those, for a busy server. It doubles each time.
+const BUSY_PAUSE: Duration = Duration::from_secs(1);
 
 struct Mirror {
     marker: Option<Target>,
@@ -65,6 +69,9 @@ pub async fn poll_servers(
         let is_last = began_closing || errand.is_closing() && failures.iter().all(Failure::is_silence);
         if is_last && (retries == LAST_RETRIES || !failures.iter().any(Failure::may_pass)) {
             return Err(reason);
+        }
+        if is_last && failures.iter().any(Failure::is_busy) {
+            tokio::time::sleep(BUSY_PAUSE * (1 << retries)).await;
         }
         retries += u32::from(is_last);
         errand.rest(source).await;

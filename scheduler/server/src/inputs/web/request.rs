@@ -48,6 +48,8 @@ pub enum Kind {
     /// Asking again at once would bring the same.
     Lasting,
     Passing,
+    /// A server's error, with no word of how long to stay away.
+    Busy,
     Silence,
     /// The part that was asked for is not there.
     Range,
@@ -55,7 +57,11 @@ pub enum Kind {
 
 impl Failure {
     pub fn may_pass(&self) -> bool {
-        matches!(self.kind, Kind::Passing | Kind::Range)
+        matches!(self.kind, Kind::Passing | Kind::Busy | Kind::Range)
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.kind == Kind::Busy
     }
 
     pub fn is_silence(&self) -> bool {
@@ -183,7 +189,7 @@ impl Target {
             StatusCode::NOT_FOUND => self.failure(Kind::Lasting, "is not there yet (404)"),
             StatusCode::RANGE_NOT_SATISFIABLE => self.failure(Kind::Range, "has changed"),
             _ => self.failure(
-                if status.is_server_error() { Kind::Passing } else { Kind::Lasting },
+                if status.is_server_error() { Kind::Busy } else { Kind::Lasting },
                 format_args!("answers {status}"),
             ),
         }
