@@ -133,13 +133,14 @@ inputs:
   allowed: {{file: in/data, {keys}}}
   forbidden: {{file: roots/data, {keys}}}
   probed: {{probe: id -un > who; id -G >> who}}
-tasks: {{t: {{needs: [allowed, forbidden, probed], run: 'true'}}}}"
+tasks:
+  doomed: {{needs: forbidden, run: 'true'}}
+  served: {{needs: [allowed, probed], run: 'true'}}"
     );
     sandbox.write("w.yaml", workflow);
-    let _run = sandbox.start(&["run", "w.yaml", "--cycle", "2026010100", "--state", "state"]);
-    crate::servers::expect_shown(sandbox, "Permission denied");
-    wait_until("the probe has run", || sandbox.read("who") == format!("{ONE}\n{}\n", id("-g", ONE)));
-    wait_until("the other file is fetched", || sandbox.path("in/data").exists());
+    let run = sandbox.run(&["run", "w.yaml", "--cycle", "2026010100", "--state", "state"]);
+    run.expect_code(1).expect_stdout("Permission denied");
+    assert_eq!(sandbox.read("who"), format!("{ONE}\n{}\n", id("-g", ONE)));
     assert_eq!(
         std::os::unix::fs::MetadataExt::uid(&sandbox.path("in/data").metadata().unwrap()),
         id("-u", ONE)
