@@ -458,6 +458,20 @@ fn a_rocoto_task_runs_with_its_entities_variables_and_cycle_strings() {
 }
 
 #[test]
+fn markup_spelt_with_character_references_in_an_entity_is_still_markup() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "s.xml",
+        "<!DOCTYPE workflow [ <!ENTITY LIMIT '&#60;walltime>00:05:00&#x3C;/walltime>'> ]>
+         <workflow><cycledef>0 0,12 * * * *</cycledef>
+           <task name='a'>&LIMIT;<command>true</command></task>
+         </workflow>",
+    );
+    import(&sandbox, "s.xml", &[]);
+    assert!(sandbox.read("out/s.yaml").contains("time_limit: 5m"));
+}
+
+#[test]
 fn run_times_come_from_a_rocoto_database() {
     let (sandbox, _) = rocoto(SIX_HOURLY, "<t name='a'></t><t name='b'><d><taskdep task='a'/></d></t>");
     let rows = "CREATE TABLE jobs (taskname VARCHAR(64), state VARCHAR(64), duration REAL);

@@ -170,7 +170,11 @@ impl Expander<'_> {
             _ => return None,
         };
         let entity = match value {
-            [text] => Entity::Text(unquoted(text)?.into()),
+            // XML resolves character references as it declares an entity, so these open markup too.
+            [text] => {
+                let opened = |text: String, reference: &str| text.replace(reference, "<");
+                Entity::Text(["&#60;", "&#x3c;", "&#x3C;"].into_iter().fold(unquoted(text)?, opened).into())
+            }
             ["SYSTEM", file] | ["PUBLIC", _, file] => Entity::File(unquoted(file)?),
             _ => return None,
         };
