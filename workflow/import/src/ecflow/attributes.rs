@@ -33,7 +33,8 @@ const SHELL_VARIABLES: [&str; 20] = [
     "RANDOM",
     "SECONDS",
 ];
-const STATES: [&str; 4] = ["started", "failed", "skipped", "ended"];
+/// The loader refuses these as names of events and meters.
+const STATES: [&str; 5] = ["succeeded", "started", "failed", "skipped", "ended"];
 
 /// What expressions can ask of a node.
 #[derive(Default)]
@@ -137,6 +138,18 @@ impl Reader<'_> {
         }
     }
 
+    /// Limits belong to the whole workflow here, and to one node in ecFlow.
+    fn free_limit_name(&self, node: usize, original: &str) -> String {
+        let workflow = self.suite.workflow_of(node);
+        let is_free =
+            |name: &String| !self.limits.values().any(|(own, taken, _)| *own == workflow && taken == name);
+        let qualified =
+            format!("{}{node}", plain_name(&format!("{}_{original}", self.suite.nodes[node].name)));
+        let numbered = (2..).map(|nth| format!("{qualified}_{nth}"));
+        let mut names = [plain_name(original), qualified.clone()].into_iter().chain(numbered);
+        names.find(is_free).expect("the numbers do not run out")
+    }
+
     fn attribute(&mut self, node: usize, attribute: &Attribute) -> Result<(), String> {
         let (construct, words, kind) = (attribute.construct, attribute.words(), self.defs.nodes[node].kind);
         let number = |text: &str| {
@@ -184,14 +197,7 @@ impl Reader<'_> {
             ("label", [_, ..]) => note(Fate::Changed, "a label has no text until its script sets it"),
             ("limit", [name, size]) => {
                 let workflow = self.suite.workflow_of(node);
-                let mut ours = plain_name(name);
-                while self.limits.values().any(|(known, name, _)| *known == workflow && *name == ours) {
-                    ours = format!("{}_{ours}", self.suite.nodes[node].name)
-                        .chars()
-                        .take(180)
-                        .collect::<String>()
-                        + &node.to_string();
-                }
+                let ours = self.free_limit_name(node, name);
                 if self.limits.insert((node, name.to_string()), (workflow, ours, number(size)?)).is_some() {
                     return Err(format!("the limit `{name}` is declared twice"));
                 }

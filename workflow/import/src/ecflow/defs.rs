@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::findings::{At, Construct, Findings};
 use crate::suite::{DEEPEST, Kind, MOST_TASKS};
 
-const ATTRIBUTES: [&str; 26] = [
+const ATTRIBUTES: [&str; 27] = [
     "edit",
     "trigger",
     "complete",
@@ -33,6 +33,7 @@ const ATTRIBUTES: [&str; 26] = [
     "verify",
     "generic",
     "aviso",
+    "mirror",
 ];
 const STRUCTURE: [&str; 12] = [
     "suite",
@@ -149,7 +150,7 @@ impl Defs {
         while !line.is_empty() && !line.starts_with('#') {
             let (word, rest) = line
                 .split_at(line.find(|c: char| c.is_whitespace() || "#;".contains(c)).unwrap_or(line.len()));
-            let known = ATTRIBUTES.iter().chain(&STRUCTURE).chain(&["mirror"]).find(|known| **known == word);
+            let known = ATTRIBUTES.iter().chain(&STRUCTURE).find(|known| **known == word);
             let word = known.ok_or_else(|| {
                 format!("`{}` is not an ecFlow keyword", word.chars().take(40).collect::<String>())
             })?;

@@ -27,9 +27,7 @@ impl Directives {
             while let Some(word) = words.next().filter(|word| !word.starts_with('#')) {
                 let (option, value) = match word.split_once('=').filter(|_| word.starts_with("--")) {
                     Some(pair) => pair,
-                    None if !word.starts_with("--") && word.len() > 2 && word.is_char_boundary(2) => {
-                        word.split_at(2)
-                    }
+                    None if has_value_attached(word) => word.split_at(2),
                     None => (word, words.next_if(|next| !next.starts_with('-')).unwrap_or_default()),
                 };
                 if directives.take(system, option, value.trim_matches(['"', '\''])).is_none() {
@@ -110,6 +108,11 @@ impl Directives {
         }
         Some(())
     }
+}
+
+/// As `-N4` has. LSF's `-nnodes` is one option, and not `-n` with a value.
+fn has_value_attached(word: &str) -> bool {
+    !word.starts_with("--") && word != "-nnodes" && word.len() > 2 && word.is_char_boundary(2)
 }
 
 fn count(text: &str) -> Option<u64> {

@@ -36,7 +36,7 @@ impl Reader<'_> {
                 repeat = repeat.into_passes();
             }
         }
-        let is_named = is_variable_name(&repeat.variable) && !repeat.variable.is_empty();
+        let is_named = is_variable_name(&repeat.variable);
         let mut note = |fate, message: &str| self.findings.note(node, attribute.construct, fate, message);
         match &repeat.form {
             Form::Cycles { format, .. } => {

@@ -78,13 +78,18 @@ impl Speller<'_> {
             .flatten()
             .for_each(|(others, _, (_, place))| places.entry(others).or_default().push(*place));
         places.values_mut().for_each(|places| places.sort_unstable());
+        let runs: FxHashMap<&str, Vec<&[usize]>> = places
+            .iter()
+            .map(|(&others, places)| (others, places.chunk_by(|a, b| a + 1 == *b).collect()))
+            .collect();
 
         let spell = |(part, folded): (&Condition, &Option<(String, usize, _)>)| {
             let (Condition::On(on), Some((others, member, (fold, place)))) = (part, folded) else {
                 return Some(self.operand(owner, part));
             };
             let fold: &&super::folds::Fold = fold;
-            let run = places[others.as_str()].chunk_by(|a, b| a + 1 == *b).find(|run| run.contains(place))?;
+            let runs = &runs[others.as_str()];
+            let run = runs[runs.partition_point(|run| run.last() < Some(place))];
             let (first, last) = (&fold.members[run[0]], &fold.members[run[run.len() - 1]]);
             let range = || format!("{}={}..{}", fold.param, first.written, last.written);
             let would_pair = || self.folds.params(self.suite, owner).contains(&fold.param.as_str());
