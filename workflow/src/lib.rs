@@ -46,7 +46,7 @@ pub use pools::{Backup, DEFAULT_POOL, Group, ImaginedPool, PoolTraits};
 pub use problem::{Problem, Problems, Severity};
 pub use resources::{Amount, Request};
 pub use schedule::Schedule;
-pub use shell::{is_variable_name, quoted};
+pub use shell::{RESTORE_PATH, is_login_shell, is_variable_name, quoted};
 pub use spelling::{ValueError, counted, parse_memory_mib};
 pub use texts::Texts;
 pub use time::{Span, Time};

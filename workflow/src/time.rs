@@ -91,7 +91,7 @@ impl Span {
 
     /// For a sentence, in which milliseconds are noise.
     pub const fn nearest_second(self) -> Span {
-        Span::from_secs((self.0 + 500) / 1000)
+        Span::from_secs((self.0 + 500).div_euclid(1000))
     }
 
     /// A negative span is none.

@@ -44,7 +44,7 @@ impl Graph {
         if is_joined { format!("({})", self.describe(gate)) } else { self.describe(gate) }
     }
 
-    pub fn describe_fact(&self, fact: Fact) -> String {
+    fn describe_fact(&self, fact: Fact) -> String {
         match fact {
             Fact::Input(input, InputSignal::Settled) => self.input_name(input),
             Fact::Input(input, InputSignal::Arrived) => self.input_name(input) + ".arrived",

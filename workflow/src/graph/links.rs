@@ -111,6 +111,10 @@ impl Graph {
         self.order = self.sorted();
     }
 
+    pub(crate) fn has_loops(&self) -> bool {
+        self.order.len() < self.tasks.len() + self.gates.len()
+    }
+
     /// Kahn's algorithm.
     fn sorted(&self) -> Vec<Step> {
         let mut task_waits: Vec<u32> =

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use super::{Fact, Gate, Graph, InputIx, InputTemplate, TaskIx};
 use crate::each::Params;
 use crate::pattern::{Filling, Pattern};
-use crate::{Span, Time, Workflow};
+use crate::{RESTORE_PATH, Span, Time, Workflow, is_login_shell};
 
 const DATES: [(&str, &str); 7] = [
     ("ISOTACH_YEAR", "%Y"),
@@ -144,7 +144,8 @@ impl Context {
         };
         let run = |Interpreter { mut argv, language }, last: &str| {
             let lines: Vec<&str> = setups_in(language).map(|setup| &*setup.lines).chain([last]).collect();
-            argv.push(lines.join("\n"));
+            let opening = if is_login_shell(&argv) { RESTORE_PATH } else { "" };
+            argv.push(opening.to_owned() + &lines.join("\n"));
             argv
         };
         let own = Interpreter::of(&self.shell);

@@ -19,8 +19,8 @@ pub struct InputFile {
     pub marker: Option<PathBuf>,
     pub messages: Option<u32>,
     pub settle: Span,
-    /// In bytes.
-    pub min_size: u64,
+    /// In bytes. An empty file counts only where this is declared to be 0.
+    pub min_size: Option<u64>,
     pub expected: Option<Time>,
     /// Someone has said that its writer is done, so it need not settle.
     pub vouched_for: bool,

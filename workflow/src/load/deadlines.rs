@@ -23,8 +23,7 @@ struct Earliest<'g> {
 }
 
 pub(super) fn check(graph: &Graph, clauses: &[Clauses], naming: &str, problems: &mut Problems) {
-    let has_loops = graph.order.len() < graph.tasks.len() + graph.gates.len();
-    if has_loops {
+    if graph.has_loops() {
         return;
     }
     if graph.tasks.iter().all(|task| task.deadline.is_none()) {

@@ -1,5 +1,6 @@
 //! Which keys may stand where, and what to say about one that may not.
 
+use super::values::RESOURCES;
 use crate::Problems;
 use crate::suggest::{choices, nearest};
 use crate::yaml::Node;
@@ -92,9 +93,7 @@ impl Keys {
             Some((key, value)) if self.has(key) => {
                 Some(format!("put a space after the colon: `{key}: {value}`"))
             }
-            _ if ["nodes", "cores", "memory", "gpus", "features", "counts", "pool"].contains(&word)
-                && self.has("resources") =>
-            {
+            _ if RESOURCES.has(word) && self.has("resources") => {
                 Some(format!("write `resources: {{{word}: ...}}`"))
             }
             _ => match [WORKFLOW, TASK, INPUT].iter().find(|other| other.has(word)) {

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::outline::{Entry, Kind, Outline};
 use super::settings::{LONGEST_ARGUMENT, Settings, pairs_at};
 use super::spread::{Offsets, Spread};
-use super::{MOST_TASKS, fallback, sources, values};
+use super::{MOST_TASKS, fallback, slips, sources, values};
 use crate::each::Params;
 use crate::graph::{Command, Group, Target};
 use crate::problem::Problem;
@@ -209,14 +209,16 @@ impl<'d> Builder<'d, '_> {
             is_fallback,
             context: settings.context,
         };
-        let terms = self.terms.get(&terms).cloned().unwrap_or_else(|| {
+        // Neighbours often have the same terms, and run one script, which tells them apart by name.
+        let before = self.layout.graph.templates.last();
+        let known = before.map(|it| &it.terms).filter(|it| ***it == terms).or_else(|| self.terms.get(&terms));
+        let terms = known.cloned().unwrap_or_else(|| {
             let terms = Arc::new(terms);
             self.terms.insert(terms.clone());
             terms
         });
-        // Neighbours often run one script, which tells them apart by name.
         let command = settings.command.unwrap_or_default();
-        let same = self.layout.graph.templates.last().filter(|before| before.command == command);
+        let same = before.filter(|before| before.command == command);
         let command = same.map_or(command, |before| before.command.clone());
         Template { name: entry.name.clone(), tasks, command, terms }
     }
@@ -339,6 +341,13 @@ fn check_task(entry: &Entry, settings: &Settings, problems: &mut Problems) {
         Some(Command::Script(script)) if setup_len + script.len() > LONGEST_ARGUMENT => {
             let problem = entry.key.error("`setup` and `run` together hold at most 127 KiB");
             problems.push(problem.hint("put the script in a file, and run that"));
+        }
+        Some(Command::Script(script))
+            if script.contains('{')
+                && settings.context.shell.as_ref().is_none_or(|shell| shell[0] == "bash") =>
+        {
+            let slip = entry.body.get("run").and_then(|run| slips::in_script(run, &settings.context.params));
+            slip.into_iter().for_each(|slip| problems.push(slip));
         }
         Some(_) => {}
     }

@@ -19,10 +19,10 @@ const MOST_CYCLES: usize = 100;
 const MOST_STEPS: usize = 1_000_000;
 
 pub(super) fn check(graph: &Graph, outline: &Outline, clauses: &[Clauses], problems: &mut Problems) {
-    let tasks = graph.tasks.len();
-    if graph.order.len() == tasks + graph.gates.len() {
+    if !graph.has_loops() {
         return;
     }
+    let tasks = graph.tasks.len();
     let node = |step| match step {
         Step::Task(task) => task.0,
         Step::Gate(gate) => (tasks + gate.index()) as u32,

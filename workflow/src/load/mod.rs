@@ -18,6 +18,7 @@ pub(crate) mod pools;
 pub(crate) mod schema;
 mod settings;
 mod shapes;
+mod slips;
 mod sources;
 mod spread;
 mod values;

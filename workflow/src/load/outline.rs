@@ -73,6 +73,8 @@ pub(super) struct Outline<'d> {
 struct Reader<'d, 'r, 'f> {
     outline: Outline<'d>,
     names: FxHashMap<Arc<str>, u32>,
+    /// The last full name, kept for its capacity.
+    spelt: String,
     shelf: &'d Shelf,
     files: &'r mut Includes<'f>,
     /// The files being read, the main one first.
@@ -95,6 +97,7 @@ impl<'d> Outline<'d> {
         let mut reader = Reader {
             outline: Outline::default(),
             names: FxHashMap::default(),
+            spelt: String::new(),
             shelf,
             files,
             open_files: root.file().canonicalize().into_iter().collect(),
@@ -194,8 +197,9 @@ impl<'d> Reader<'d, '_, '_> {
         self.problems.take(body.mapping(example));
         keys.check(body, self.problems);
         let outer = &self.outline.entries[group as usize];
-        let name: Arc<str> =
-            if group == 0 { key.key().into() } else { [&outer.name, "/", key.key()].concat().into() };
+        self.spelt.clear();
+        self.spelt.extend([&*outer.name, if group == 0 { "" } else { "/" }, key.key()]);
+        let name: Arc<str> = self.spelt.as_str().into();
         let mut entry = Entry { name, key, body, kind, group, is_shaky: false, ..*outer };
         for (key, value) in body.pairs() {
             match key.key() {

@@ -101,7 +101,10 @@ impl<'d> Settings<'d> {
             "shell" if value.as_text() == Some("login") => self.set_shell(vec!["bash".into(), "-l".into()]),
             "shell" => self.set_shell(values::words(value)?),
             "sbatch" => self.context().directives.extend(values::directives(value)?),
-            "workdir" => self.context().workdir = Some(Arc::new(self.pattern("", value, value.text()?)?)),
+            "workdir" => {
+                super::slips::in_path(value).into_iter().for_each(|slip| problems.push(slip));
+                self.context().workdir = Some(Arc::new(self.pattern("", value, value.text()?)?));
+            }
             "env" => {
                 let variables = value.mapping("env: {OMP_NUM_THREADS: 4}")?.pairs();
                 let layer =

@@ -136,7 +136,7 @@ impl<'d> Shapes<'d, '_> {
         class.hours.split_by(classes_reached).into_iter().map(part).collect()
     }
 
-    /// The offsets with which a class needs tasks and inputs that only some hours have.
+    /// The offsets with which a class needs its own workflow's other cycles, and whether each is `<=`.
     fn offsets(&self, class: &Class) -> Vec<(Span, bool)> {
         let clauses = &class.cold.as_ref().unwrap_or(&class.ordinary).clauses;
         let nodes = clauses.iter().flat_map(|clauses| {

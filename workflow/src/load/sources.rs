@@ -76,7 +76,7 @@ impl Reader<'_> {
         let signs = InputFile {
             messages: self.value(get("messages"), |node| node.number(1, u32::MAX)),
             settle: self.value(get("settle"), values::length).unwrap_or(DEFAULT_SETTLE),
-            min_size: self.value(get("min_size"), bytes).unwrap_or(0),
+            min_size: self.value(get("min_size"), bytes),
             ..InputFile::default()
         };
         let files = match get("files") {
@@ -87,8 +87,8 @@ impl Reader<'_> {
         let means = self.means(get, remote_marker);
         let is_listed = matches!((&files, &means), (Files::Glob(_), Means::Delivered | Means::Pushed));
         SourceRule {
-            file: get("file").and_then(|node| self.pattern(node)),
-            marker: marker.and_then(|node| self.pattern(node)),
+            file: get("file").and_then(|node| self.path(node)),
+            marker: marker.and_then(|node| self.path(node)),
             quota: self.quota(get, &files, &means),
             poll: self.value(get("poll"), poll).unwrap_or(if is_listed {
                 Span::SECOND
@@ -138,7 +138,7 @@ impl Reader<'_> {
             if let Some(text) = node.as_text() {
                 self.problems.take(check_glob(node, text));
             }
-            return Files::Glob(self.pattern(node).unwrap_or_default());
+            return Files::Glob(self.path(node).unwrap_or_default());
         }
         if !(1..=MOST_FILES).contains(&node.items().len()) {
             self.problems.push(node.error(format!("a set has from 1 to {MOST_FILES} files")));
@@ -152,7 +152,7 @@ impl Reader<'_> {
                 self.problems.push(item.error("this file is listed twice"));
             }
         }
-        Files::List(node.items().filter_map(|item| self.pattern(item)).collect())
+        Files::List(node.items().filter_map(|item| self.path(item)).collect())
     }
 
     fn quota<'d>(
@@ -274,6 +274,11 @@ impl Reader<'_> {
 
     fn url(&mut self, node: Node) -> Option<Pattern> {
         self.problems.take(address(node, &["https://", "http://"]))?;
+        self.pattern(node)
+    }
+
+    fn path(&mut self, node: Node) -> Option<Pattern> {
+        super::slips::in_path(node).into_iter().for_each(|slip| self.problems.push(slip));
         self.pattern(node)
     }
 

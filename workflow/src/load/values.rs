@@ -87,6 +87,7 @@ pub(super) fn each(node: Node, params: &mut Params, problems: &mut Problems) {
     for (key, values) in node.pairs() {
         let param = param(key, values, params, problems);
         params.0.extend(problems.take(param).map(Arc::new));
+        super::slips::in_values(values).into_iter().for_each(|slip| problems.push(slip));
     }
 }
 

@@ -172,3 +172,31 @@ fn no_cut_or_slip_in_a_file_panics() {
         }
     }
 }
+
+#[test]
+fn what_is_written_as_for_another_tool_warns() {
+    let task = |keys: &str| try_load(&format!("tasks:\n  a: {{{keys}}}")).unwrap().warnings;
+    let input = |file: &str| {
+        try_load(&format!("inputs: {{obs: {{file: '{file}'}}}}\ntasks: {{a: {{run: x, needs: obs}}}}"))
+            .unwrap()
+            .warnings
+    };
+    assert_one(&task("each: {n: 1..4}, run: './model {n}'"), &["not filled in", "`$n`"]);
+    assert_one(&task("each: {n: 1..4}, shell: login, run: './model {n:02} $name'"), &["`$n`"]);
+    assert_one(&task("run: 'ls {cycle:%Y}'"), &["$ISOTACH_YMDH"]);
+    assert_one(&task("each: {n: 1-4}, run: x"), &["a range is 1..4"]);
+    assert_one(&task("workdir: ~/work, run: x"), &["no shell"]);
+    assert_one(&input("$HOME/obs"), &["no shell"]);
+    assert_one(&input("obs/%Y%m%d%H.txt"), &["between braces"]);
+    for sound in [
+        task("each: {n: 1..4}, run: 'echo ${n} {m} {1..3}'"),
+        task("each: {n: 1..4}, run: 'jq \"{n: .x}\" f # was {n}'"),
+        task("run: 'sed s/{cycle}/$ISOTACH_CYCLE/'"),
+        task("each: {n: 1..4}, run: 'sed s/{n}/$n/'"),
+        task("each: {n: 1..4}, shell: python3, run: 'print(f\"{n}\")'"),
+        task("each: {hours: [0-6], month: 2027-01}, run: x"),
+        input("obs/{cycle:%Y%m%d}/a%20b_{cycle:%H}"),
+    ] {
+        assert!(sound.is_empty(), "{sound}");
+    }
+}

@@ -45,7 +45,7 @@ fn a_shells_setup_is_not_given_to_another_language() {
 fn a_login_shell_still_stops_at_the_first_failure() {
     assert_eq!(
         script(&with_tasks(&["a: shell: login"]), "a", false).argv,
-        ["bash", "-l", "-e", "-o", "pipefail", "-c", "x"]
+        ["bash", "-l", "-e", "-o", "pipefail", "-c", &format!("{}x", isotach_workflow::RESTORE_PATH)]
     );
     assert_eq!(script(&with_tasks(&["a: shell: python3"]), "a", false).argv, ["python3", "-c", "x"]);
 }

@@ -43,6 +43,12 @@ fn a_duration_can_be_spelt_in_the_usual_ways() {
 }
 
 #[test]
+fn a_negative_duration_rounds_to_its_nearest_second() {
+    let rounded = ["-6h", "-1.4s", "-0.6s", "1.5s"].map(|text| span(text).nearest_second().to_string());
+    assert_eq!(rounded, ["-6h", "-1s", "-1s", "2s"]);
+}
+
+#[test]
 fn memory_is_in_powers_of_1024_and_needs_a_unit() {
     assert_eq!(["512M", "4GB", "1.5 GiB"].map(|text| parse_memory_mib(text).unwrap()), [512, 4096, 1536]);
     assert!(["4", "-1G", "4 cows", "99999T"].iter().all(|text| parse_memory_mib(text).is_err()));

@@ -200,7 +200,7 @@ impl Arrival {
 /// What keeps the file from being whole.
 pub fn flaw(input: &InputFile, size: u64, content: Content) -> Option<Reason> {
     let of_content = match content {
-        _ if size == 0 => Some(Reason::Empty),
+        _ if size == 0 && input.min_size != Some(0) => Some(Reason::Empty),
         Content::Other | Content::Dataset => Format::named_by(&input.path).map(Reason::NoMessage),
         Content::Messages(_) => None,
         Content::CutShort { format, message } => Some(Reason::CutShort { format, message }),
@@ -208,7 +208,7 @@ pub fn flaw(input: &InputFile, size: u64, content: Content) -> Option<Reason> {
         Content::ShortOfHeader { format, stated } => Some(Reason::ShortOfHeader { format, stated }),
         Content::Unclosed => Some(Reason::Unclosed),
     };
-    of_content.or((size < input.min_size).then_some(Reason::TooSmall { size, least: input.min_size }))
+    of_content.or(input.min_size.filter(|&least| size < least).map(|least| Reason::TooSmall { size, least }))
 }
 
 fn judge_declared_signs(input: &InputFile, facts: &Facts, quiet: Span) -> Verdict {

@@ -171,6 +171,7 @@ impl Meaning<'_, '_> {
             let suite = &mut self.reader.suite;
             let input = suite.add(Kind::Input, Some(workflow), &name, original.clone());
             suite.nodes[input].file = Some(format!("extern/{{cycle:%Y%m%d}}/{}", suite.nodes[input].name));
+            suite.nodes[input].set("min_size", "0");
             input
         });
         self.note(

@@ -133,12 +133,11 @@ impl Dependency<'_, '_> {
         if let Some(age) = element.span("age")?.filter(|&age| age > Span::ZERO) {
             keys.push(("settle".to_owned(), age.to_string()));
         }
-        if let Some(size) = element.attribute("minsize") {
-            match size.trim_end_matches(['b', 'B', 'k', 'K', 'm', 'M', 'g', 'G', 't', 'T']).parse::<u64>() {
-                Ok(0) => {}
-                Ok(_) => keys.push(("min_size".to_owned(), size.trim_end_matches(['b', 'B']).to_owned())),
-                Err(_) => return Err(element.flaw(format!("`{size}` is not a size like 1024 or 15M"))),
-            }
+        // Rocoto takes an empty file, and flags often are.
+        let size = element.attribute("minsize").unwrap_or_else(|| "0".into());
+        match size.trim_end_matches(['b', 'B', 'k', 'K', 'm', 'M', 'g', 'G', 't', 'T']).parse::<u64>() {
+            Ok(_) => keys.push(("min_size".to_owned(), size.trim_end_matches(['b', 'B']).to_owned())),
+            Err(_) => return Err(element.flaw(format!("`{size}` is not a size like 1024 or 15M"))),
         }
         if negated {
             keys.extend([

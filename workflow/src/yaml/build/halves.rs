@@ -35,16 +35,19 @@ pub fn document(source: &Arc<Source>) -> Option<Document> {
     std::thread::scope(|scope| {
         let other = std::thread::Builder::new().spawn_scoped(scope, || Entries::read(source, &half)).ok()?;
         let mut builder = Builder { awaited: Some((half.follows, other)), ..Builder::new(source) };
-        builder.read_events(&half.rest_of(&source.text), 0).ok()?;
+        builder.read_events(&half.rest_of(&source.text), half.bytes.clone()).ok()?;
         (builder.awaited.is_none() && builder.problems.is_empty()).then(|| builder.finish().ok())?
     })
 }
 
 impl Entries {
     fn read(source: &Arc<Source>, half: &Half) -> Option<Entries> {
+        // A new thread is first handed the few blocks that starting it has freed, which lie among its parent's.
+        // With the parser's stack in one of them the cores fight over a cache line, and take half as long again.
+        let _set_aside = std::hint::black_box([0_u8; 4].map(Box::new));
         // Each column to their left could hold a list and a mapping.
         let mut builder = Builder { deepest: DEEPEST.checked_sub(2 * half.indent)?, ..Builder::new(source) };
-        builder.read_events(&source.text[half.bytes.clone()], half.bytes.start).ok()?;
+        builder.read_events(&source.text[half.bytes.clone()], 0..half.bytes.start).ok()?;
         let Builder { mut items, rewritten, pending, anchors, problems, weight, has_merges, .. } = builder;
         let [root @ Item { kind: Kind::Mapping, .. }] = pending[..] else { return None };
         let pairs = items.split_off(root.from as usize);
@@ -82,6 +85,10 @@ impl Half {
         if text.contains(": &") {
             return None;
         }
+        // The parser takes a lone CR for the end of a line, and `lines` does not.
+        if text.match_indices('\r').any(|(at, _)| !text[at..].starts_with("\r\n")) {
+            return None;
+        }
         let middle = text.floor_char_boundary(text.len() / 2);
         let later = lines(text, middle + text[middle..].find('\n')? + 1);
         let soon = later.clone().take_while(|&(at, _)| at < middle + middle / 2);
@@ -95,10 +102,8 @@ impl Half {
         })
     }
 
-    /// The file with this part turned into a comment, so that all else keeps its place.
     fn rest_of(&self, text: &str) -> String {
-        let filler = "#".repeat(self.bytes.len() - 1);
-        [&text[..self.bytes.start], &filler, "\n", &text[self.bytes.end..]].concat()
+        [&text[..self.bytes.start], &text[self.bytes.end..]].concat()
     }
 }
 
@@ -123,7 +128,7 @@ mod tests {
     use crate::yaml::Node;
 
     /// Each is an entry of a mapping, with `K` for its key, or something that only looks like one.
-    const PIECES: [&str; 22] = [
+    const PIECES: [&str; 24] = [
         "K: {run: x, needs: [a, b]}",
         "K:\n  run: \"a\\tb\"\n  needs:\n  - a\n  - b: c\n    d: e",
         "K: |+\n  a: 1\n  b: 2\n  # c: 3\n",
@@ -133,6 +138,8 @@ mod tests {
         "K: '\n  a: 1\n  b: 2\n  c: 3'",
         "K:",
         "K: |",
+        "K: |+\n",
+        "K: 1\rtop: 2",
         "'K': é\n  more",
         "K:\n- a\n- b",
         "K:\n  a:\n    b: 1\n    c: 2\n  d: 3",

@@ -3,6 +3,7 @@
 mod halves;
 
 use std::hash::BuildHasher;
+use std::ops::Range;
 use std::sync::Arc;
 use std::thread::ScopedJoinHandle;
 
@@ -69,6 +70,8 @@ struct Open {
 
 struct Builder<'s> {
     source: &'s Arc<Source>,
+    /// The source's. The way to it may lead through cache lines that the other thread writes.
+    text: &'s str,
     problems: Problems,
     deepest: usize,
     /// The entries that another thread is reading, and where the key before them starts.
@@ -99,7 +102,7 @@ pub(super) fn document(source: &Arc<Source>, problems: &mut Problems) -> Result<
 
 fn in_one_piece(source: &Arc<Source>, problems: &mut Problems) -> Result<Document, Fault> {
     let mut builder = Builder::new(source);
-    let read = builder.read_events(&source.text, 0);
+    let read = builder.read_events(&source.text, 0..0);
     problems.append(std::mem::take(&mut builder.problems));
     read.and_then(|()| builder.finish())
 }
@@ -108,6 +111,7 @@ impl<'s> Builder<'s> {
     fn new(source: &'s Arc<Source>) -> Builder<'s> {
         Builder {
             source,
+            text: &source.text,
             problems: Problems::default(),
             deepest: DEEPEST,
             awaited: None,
@@ -135,17 +139,18 @@ impl<'s> Builder<'s> {
         }
     }
 
-    /// `text` stands at byte `offset` of the source.
-    fn read_events(&mut self, text: &str, offset: usize) -> Result<(), Fault> {
+    /// The bytes `left_out` of the source are not in `text`.
+    fn read_events(&mut self, text: &str, left_out: Range<usize>) -> Result<(), Fault> {
+        let in_source = |at| if at < left_out.start { at } else { at + left_out.len() };
         let mut parser = Parser::new_from_str(text);
         // Events are large, so they are looked at where they lie.
         while let Some(event) = &parser.next_event() {
             let (event, span) = event.as_ref().map_err(|error| Fault::syntax(error, text))?;
-            let at = offset + span.start.byte_offset().unwrap_or(0);
+            let at = in_source(span.start.byte_offset().unwrap_or(0));
             if let Some(tag) = event.tag() {
                 self.refuse_tag(
                     tag,
-                    span.tag_start.and_then(|start| start.byte_offset()).map_or(at, |at| offset + at),
+                    span.tag_start.and_then(|start| start.byte_offset()).map_or(at, in_source),
                 );
             }
             match *event {
@@ -175,20 +180,22 @@ impl<'s> Builder<'s> {
     }
 
     fn scalar(&mut self, value: &str, style: &ScalarStyle, at: usize, anchor: usize) {
-        let text = self.source.text.as_bytes();
+        let text = self.text.as_bytes();
         let is_quoted = matches!(style, ScalarStyle::SingleQuoted { .. } | ScalarStyle::DoubleQuoted { .. });
         let from = at + usize::from(is_quoted);
         let verbatim = text.get(from..).is_some_and(|rest| rest.starts_with(value.as_bytes()));
         let is_null = matches!(style, ScalarStyle::Plain { .. }) && value == "~" && !verbatim;
+        // The parser puts a missing or blank value at whatever comes next, which may be lines away.
+        let at_key = || self.pending.last().map_or(at, |key| key.at as usize);
         let (kind, at, from) = if is_null || value.is_empty() && !is_quoted {
-            // The parser puts a missing value at whatever comes next, which may be lines away.
-            (Kind::Empty, self.pending.last().map_or(at, |key| key.at as usize), 0)
+            (Kind::Empty, at_key(), 0)
         } else if verbatim {
             (Kind::Verbatim, at, from)
         } else {
             if value.contains('\0') {
                 self.problems.push(Place::new(self.source, at..at).error("text cannot hold a zero byte"));
             }
+            let at = if !is_quoted && value.bytes().all(|byte| byte == b'\n') { at_key() } else { at };
             self.rewritten.push_str(value);
             (Kind::Rewritten, at, self.rewritten.len() - value.len())
         };
@@ -264,7 +271,7 @@ impl<'s> Builder<'s> {
     fn has_plain_keys(&self, pairs: &[Item]) -> bool {
         let mut hashes = SmallVec::<[u64; 16]>::with_capacity(pairs.len() / 2);
         for key in pairs.iter().step_by(2) {
-            match key.text(&self.source.text, &self.rewritten) {
+            match key.text(self.text, &self.rewritten) {
                 None | Some("<<") => return false,
                 Some(key) => hashes.push(FxBuildHasher.hash_one(key)),
             }

@@ -143,3 +143,15 @@ fn the_last_look_lets_a_file_settle_but_not_grow() {
     assert_eq!(growing.see(0, messages(1, 2)), settling(8));
     assert_eq!(growing.see(1, messages(2, 0)), Verdict::Waiting(Reason::BeingWritten));
 }
+
+#[test]
+fn an_empty_file_counts_only_where_that_is_declared_and_never_as_grib() {
+    let verdict = |name, min_size| {
+        let mut story = Story::of(name);
+        story.input.min_size = min_size;
+        story.see(0, Facts { content: Content::Other, ..messages(0, 60) })
+    };
+    assert_eq!(verdict("flag", None), Verdict::Waiting(Reason::Empty));
+    assert_eq!(verdict("flag", Some(0)), arrived(60));
+    assert_eq!(verdict("a.grib", Some(0)), Verdict::Waiting(Reason::NoMessage(Format::Grib)));
+}
