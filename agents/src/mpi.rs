@@ -19,25 +19,39 @@ pub(crate) const STAND_INS: &str = "stand-ins";
 pub const NODE: &str = "ISOTACH_NODE";
 const SCRATCH: &str = "ISOTACH_SCRATCH";
 pub(crate) const GPUS: &str = "CUDA_VISIBLE_DEVICES";
-const HOSTFILES: [&str; 3] = ["ISOTACH_HOSTFILE", "OMPI_MCA_orte_default_hostfile", "HYDRA_HOST_FILE"];
-const HELPERS: [&str; 2] = ["OMPI_MCA_plm_rsh_agent", "HYDRA_LAUNCHER_EXEC"];
+// Open MPI 4 reads OMPI_MCA_*, the launcher of Open MPI 5 PRTE_MCA_*, and MPICH HYDRA_*.
+const HOSTFILES: [&str; 4] = [
+    "ISOTACH_HOSTFILE",
+    "OMPI_MCA_orte_default_hostfile",
+    "PRTE_MCA_prte_default_hostfile",
+    "HYDRA_HOST_FILE",
+];
+const HELPERS: [&str; 3] = ["OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent", "HYDRA_LAUNCHER_EXEC"];
+const DEFAULT_SLOTS: [&str; 2] = ["OMPI_MCA_orte_set_default_slots", "PRTE_MCA_prte_set_default_slots"];
+const BINDINGS: [&str; 2] = ["OMPI_MCA_hwloc_base_binding_policy", "PRTE_MCA_hwloc_default_binding_policy"];
 /// A larger count is a mistake, and would make a huge host file.
 const MOST_SLOTS: usize = 4096;
 
-const SETTINGS: [(&str, &str); 11] = [
+const SETTINGS: [(&str, &str); 17] = [
     // A batch script's SLURM_* and PBS_* variables would send the launchers to those systems.
     ("OMPI_MCA_plm", "rsh"),
     ("OMPI_MCA_ras", "^slurm,tm,gridengine,lsf"),
+    ("PRTE_MCA_plm", "ssh"),
+    ("PRTE_MCA_ras", "^slurm,tm,pbs,gridengine,lsf"),
     ("HYDRA_RMK", "user"),
     ("HYDRA_LAUNCHER", "rsh"),
     // The daemons then detach, and need nothing of ours once they run.
     ("OMPI_MCA_plm_rsh_no_tree_spawn", "1"),
     ("OMPI_MCA_plm_rsh_num_concurrent", "32"),
+    ("PRTE_MCA_plm_ssh_no_tree_spawn", "1"),
+    ("PRTE_MCA_plm_ssh_num_concurrent", "32"),
     // Variables travel with the command. Passed on again, they would override those that differ by node.
     ("OMPI_MCA_plm_rsh_pass_environ_mca_params", "0"),
+    ("PRTE_MCA_plm_ssh_pass_environ_mca_params", "0"),
     ("HYDRA_ENV", "none"),
     // A node's name need not be a host's, so it is neither shortened, abbreviated nor looked up.
     ("OMPI_MCA_orte_keep_fqdn_hostnames", "1"),
+    ("PRTE_MCA_prte_keep_fqdn_hostnames", "1"),
     ("OMPI_MCA_regx", "naive"),
     ("OMPI_MCA_if_base_do_not_resolve", "1"),
 ];
@@ -76,11 +90,10 @@ pub(crate) fn prepare(
     variables.push((NODE, launch.node.clone().into()));
     // For a node with no host file, and also for one that has a single line there.
     let default_slots = if hosts.contains(',') { 1 } else { slots };
-    variables.push(("OMPI_MCA_orte_set_default_slots", default_slots.to_string().into()));
+    variables.extend(DEFAULT_SLOTS.map(|name| (name, default_slots.to_string().into())));
     // Each mpirun on a shared node would bind its ranks to the same first cores.
-    const BINDING: &str = "OMPI_MCA_hwloc_base_binding_policy";
-    if launch.most_cores > 0 && given(BINDING).is_none() {
-        variables.push((BINDING, "none".into()));
+    if launch.most_cores > 0 && BINDINGS.iter().all(|name| given(name).is_none()) {
+        variables.extend(BINDINGS.map(|name| (name, "none".into())));
     }
     if hosts.contains(',') {
         let (folder, file) = (scratch_folder(mark), scratch_folder(mark).join("hosts"));
@@ -125,7 +138,16 @@ pub(crate) fn private_folders() -> Vec<(OsString, OsString)> {
 
 /// A caller's variables, with ours in place of those that hold only on its own node.
 pub(crate) fn on_this_node(mut variables: BTreeMap<OsString, OsString>) -> BTreeMap<OsString, OsString> {
-    let own = [NODE, SCRATCH, GPUS, script::BIN, script::CREDENTIAL, script::SUPERVISOR, "HOSTNAME"];
+    let own = [
+        NODE,
+        SCRATCH,
+        GPUS,
+        script::BIN,
+        script::OWN_PATH,
+        script::CREDENTIAL,
+        script::SUPERVISOR,
+        "HOSTNAME",
+    ];
     for name in own.into_iter().chain(HOSTFILES).chain(HELPERS) {
         match env::var_os(name) {
             Some(value) => variables.insert(name.into(), value),

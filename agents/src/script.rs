@@ -16,6 +16,7 @@ use crate::wire::{Ask, Frames, Note, Reply, Request, Tell};
 pub(crate) const ATTEMPT: &str = "ISOTACH_ATTEMPT";
 pub(crate) const BIN: &str = "ISOTACH_BIN";
 pub(crate) const CREDENTIAL: &str = "ISOTACH_CREDENTIAL";
+pub(crate) const OWN_PATH: &str = "ISOTACH_PATH";
 pub(crate) const SUPERVISOR: &str = "ISOTACH_SUPERVISOR";
 pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 

@@ -119,6 +119,9 @@ impl From<Tell> for Reply {
     }
 }
 
+/// The room that [`Frames`] keep once they are empty. One large listing must not be paid for ever after.
+const SPARE_BYTES: usize = 128 << 10;
+
 /// A queue of bytes that holds messages, each after its length in four bytes.
 #[derive(Default)]
 pub struct Frames {
@@ -153,11 +156,12 @@ impl Frames {
         self.bytes.extend_from_slice(bytes);
     }
 
-    pub fn consume(&mut self, count: usize) {
+    fn consume(&mut self, count: usize) {
         self.start += count;
         if self.start * 2 >= self.bytes.len() {
             self.bytes.drain(..self.start);
             self.start = 0;
+            self.bytes.shrink_to(SPARE_BYTES.max(2 * self.bytes.len()));
         }
     }
 

@@ -41,19 +41,14 @@ impl Link {
         spool.link_program(&config.program).with_context(in_spool)?;
         if let Some(bridge) = &config.bridge {
             let stream = crate::bridge::start(bridge, spool.clone(), config.program.clone())?;
-            stream.set_nonblocking(true)?;
-            let (stream, (inbox, outbox)) = (UnixStream::from_std(stream)?, Default::default());
-            return Ok(Self { spool, stream, inbox, outbox, child: None, _claim: claim });
+            return Ok(Self::new(spool, stream, claim)?);
         }
 
         let began = Instant::now();
         let mut child: Option<Child> = None;
         while began.elapsed() < START_PATIENCE {
             if let Ok(stream) = socket::connect(&spool.socket()) {
-                stream.set_nonblocking(true)?;
-                let (stream, _claim) = (UnixStream::from_std(stream)?, claim.try_clone()?);
-                let (inbox, outbox) = Default::default();
-                let mut link = Self { spool: spool.clone(), stream, inbox, outbox, child: None, _claim };
+                let mut link = Self::new(spool.clone(), stream, claim.try_clone()?)?;
                 // A supervisor that is on its way out hangs up instead.
                 if link.list(false).await.is_ok() {
                     link.child = child;
@@ -74,6 +69,12 @@ impl Link {
             sleep(Duration::from_millis(1) + began.elapsed() / 8).await;
         }
         bail!("no supervisor answers at {}", spool.socket().display())
+    }
+
+    fn new(spool: Spool, stream: std::os::unix::net::UnixStream, claim: File) -> io::Result<Self> {
+        stream.set_nonblocking(true)?;
+        let (stream, (inbox, outbox)) = (UnixStream::from_std(stream)?, Default::default());
+        Ok(Self { spool, stream, inbox, outbox, child: None, _claim: claim })
     }
 
     /// Queues a request. It goes out, with any others, on the next [`receive`](Self::receive).

@@ -41,7 +41,6 @@ impl Agent {
     pub async fn start(config: Config) -> Result<Self> {
         let link = Link::open(&config).await?;
         let (address, scheduler) = (config.scheduler.address(0)?, config.scheduler.clone());
-        let (stream, complaints) = (None, BTreeSet::new());
         let mounts = Mounts::watch(&config.mounts, config.mount_patience).await?;
         let mut relay = Relay {
             mounts,
@@ -51,9 +50,9 @@ impl Agent {
             pass: 0,
             recalls: false,
             link: Some(link),
-            stream,
+            stream: None,
             redial: Redial::new(matches!(scheduler, Scheduler::Remote(_))),
-            complaints,
+            complaints: BTreeSet::new(),
         };
         let (shut_down, order) = oneshot::channel();
         let task = tokio::spawn(async move {

@@ -107,9 +107,9 @@ impl Stream {
                     reports.try_send(logs::read(&spool, request).into()).is_ok()
                 });
             }
-            Some(Message::Wants(_)) => link.ask(Ask::Order(order)),
             Some(
-                Message::Packet(_)
+                Message::Wants(_)
+                | Message::Packet(_)
                 | Message::Launch(_)
                 | Message::Stop(_)
                 | Message::Forget(_)

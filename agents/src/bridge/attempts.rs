@@ -16,7 +16,7 @@ use super::berth::{Berth, Verdict};
 use super::folder::{self, Card, Folder, News, Order};
 use crate::Account;
 use crate::clock::wall_ms;
-use crate::ledger::{Change, Entry, LONGEST_LABEL, MOST_LABELS, Record};
+use crate::ledger::{self, Change, Entry, LONGEST_LABEL, MOST_LABELS, Record};
 use crate::spool::Spool;
 use crate::wire::Tell;
 
@@ -314,7 +314,7 @@ fn retire(berth: &mut Berth) {
 }
 
 fn stopped() -> Outcome {
-    Outcome { cause: Cause::Stopped.into(), ..Outcome::default() }
+    ledger::outcome(Cause::Stopped, "")
 }
 
 /// A job can write anything in its reports, so it is believed only about its own attempt, and within limits.

@@ -6,6 +6,7 @@ use isotach_proto::agent::{AttemptId, Cause, Ended, Outcome, Standing, Stop};
 
 use super::folder::{Arrival, Card, Folder};
 use super::system::{Access, End, Failure, Job, State};
+use crate::ledger::outcome;
 
 /// After a submit command whose fate is unknown, the job is looked for this long before another is run.
 const DOUBT: Duration = Duration::from_secs(10);
@@ -231,25 +232,20 @@ impl Berth {
 
 impl Verdict {
     pub fn outcome(&self) -> Outcome {
-        let because = |cause: Cause, reason: &str| Outcome {
-            cause: cause.into(),
-            reason: reason.into(),
-            ..Outcome::default()
-        };
         match *self {
-            Verdict::Refused(ref why) => because(Cause::NotStarted, why),
-            Verdict::Vanished => because(Cause::Lost, "the batch system has no record of its job"),
+            Verdict::Refused(ref why) => outcome(Cause::NotStarted, why),
+            Verdict::Vanished => outcome(Cause::Lost, "the batch system has no record of its job"),
             Verdict::Ended(End::Exited(code)) => {
-                Outcome { exit_code: Some(code), ..because(Cause::Exited, "") }
+                Outcome { exit_code: Some(code), ..outcome(Cause::Exited, "") }
             }
             Verdict::Ended(End::Signalled(signal)) => {
-                Outcome { signal: Some(signal), ..because(Cause::Signalled, "") }
+                Outcome { signal: Some(signal), ..outcome(Cause::Signalled, "") }
             }
-            Verdict::Ended(End::Preempted) => because(Cause::Preempted, ""),
-            Verdict::Ended(End::TimedOut) => because(Cause::TimeLimit, ""),
-            Verdict::Ended(End::OutOfMemory) => because(Cause::OutOfMemory, ""),
-            Verdict::Ended(End::NodeFailed) => because(Cause::Lost, "one of its nodes failed"),
-            Verdict::Ended(End::Cancelled) => because(Cause::Cancelled, ""),
+            Verdict::Ended(End::Preempted) => outcome(Cause::Preempted, ""),
+            Verdict::Ended(End::TimedOut) => outcome(Cause::TimeLimit, ""),
+            Verdict::Ended(End::OutOfMemory) => outcome(Cause::OutOfMemory, ""),
+            Verdict::Ended(End::NodeFailed) => outcome(Cause::Lost, "one of its nodes failed"),
+            Verdict::Ended(End::Cancelled) => outcome(Cause::Cancelled, ""),
         }
     }
 }

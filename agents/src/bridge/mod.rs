@@ -40,9 +40,9 @@ use self::calls::Calls;
 use self::reservations::Reservations;
 use self::system::{BatchSystem, Machine};
 use crate::clock::wall_ms;
+use crate::journal::Journal;
 use crate::ledger::{Book, Change};
 use crate::spool::Spool;
-use crate::supervisor::journal::Journal;
 use crate::wire::{Ask, Frames, Reply, Request, Tell};
 use crate::{Account, logs};
 
@@ -239,7 +239,7 @@ impl Bridge {
             && let Some(with_recall) = self.owed_listing.take()
         {
             self.tell(Tell::Listing(Hello {
-                recall: with_recall.then(|| self.book.recall()),
+                recall: with_recall.then(|| self.journal.recall(&self.book)),
                 survey: Some(Box::new(self.survey(machine))),
                 standings: Some(self.told.1.clone()),
                 ..self.book.listing()

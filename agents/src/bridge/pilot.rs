@@ -18,8 +18,8 @@ use super::folder::{Arrival, Folder, News};
 use super::system::Allocation;
 use crate::clock::{now, steady_ms, wall_ms};
 use crate::ledger::{self, Book, Effect, Fact, Keys, Ledger};
+use crate::marks::{self, Census};
 use crate::script::{self, DEFAULT_PATH};
-use crate::supervisor::marks::{self, Census};
 use crate::wire::Note;
 
 /// Between looks at the orders. It grows from the first to the second as time passes.
@@ -266,7 +266,8 @@ impl Pilot {
         path.extend([":".into(), env.remove(&OsString::from("PATH")).unwrap_or(DEFAULT_PATH.into())]);
         let ours = [
             ("PATH", path),
-            ("ISOTACH_BIN", bin),
+            (script::OWN_PATH, bin.clone()),
+            (script::BIN, bin),
             (script::ATTEMPT, id.to_string().into()),
             // Whoever can write the folder's files is the job's owner.
             (script::CREDENTIAL, OsString::new()),

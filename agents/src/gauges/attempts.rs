@@ -12,7 +12,8 @@ use isotach_proto::agent::{AttemptId, AttemptReading};
 use rustix::process::Pid;
 
 use super::{read, value_of};
-use crate::supervisor::{Census, cgroup_members};
+use crate::marks::Census;
+use crate::supervisor::cgroup_members;
 use crate::wire::Whereabouts;
 
 #[derive(Default)]

@@ -1,4 +1,7 @@
 //! The part of the ledger that survives its supervisor: a value that changes only by [`Record`]s.
+//!
+//! Of a forgotten attempt it keeps the id, which is enough to refuse a second launch. A scheduler that goes back
+//! to a backup needs the rest too, and that is read from the book's history: the records that were applied to it.
 
 use std::collections::BTreeMap;
 
@@ -48,9 +51,8 @@ pub struct Book {
     pub(super) store: String,
     pub(super) incarnation: u64,
     pub(super) entries: BTreeMap<AttemptId, Entry>,
-    /// Kept for a scheduler that goes back to a backup. Each is an encoded entry, which takes a third of the
-    /// room, or nothing if there was none.
-    forgotten: BTreeMap<AttemptId, Box<[u8]>>,
+    /// With the length in bytes of the entry that each had.
+    forgotten: BTreeMap<AttemptId, u32>,
     forgotten_bytes: usize,
     /// Ids up to this one may have been launched and forgotten.
     pub(super) floor: Option<AttemptId>,
@@ -74,7 +76,7 @@ impl Book {
                 self.progress(progress);
             }
             Some(Change::Forgot(forget)) => self.forget(&forget.ids),
-            Some(Change::Floor(id)) => self.floor = Some(*id),
+            Some(Change::Floor(id)) => self.floor = self.floor.max(Some(*id)),
             None => {}
         }
     }
@@ -101,39 +103,50 @@ impl Book {
         for id in ids {
             let entry = self.entries.remove(id);
             self.forgotten.entry(*id).or_insert_with(|| {
-                let encoded = entry.as_ref().map(Message::encode_to_vec).unwrap_or_default();
-                self.forgotten_bytes += encoded.len();
-                encoded.into()
+                let bytes = entry.as_ref().map_or(0, Message::encoded_len) as u32;
+                self.forgotten_bytes += bytes as usize;
+                bytes
             });
         }
         while (self.forgotten.len() > REMEMBERED || self.forgotten_bytes > RECALLED_BYTES)
-            && let Some((id, encoded)) = self.forgotten.pop_first()
+            && let Some((id, bytes)) = self.forgotten.pop_first()
         {
             self.floor = self.floor.max(Some(id));
-            self.forgotten_bytes -= encoded.len();
+            self.forgotten_bytes -= bytes as usize;
         }
     }
 
-    fn forgotten_entries(&self) -> impl Iterator<Item = Entry> {
-        let kept = self.forgotten.values().filter(|encoded| !encoded.is_empty());
-        kept.map(|encoded| Entry::decode(&**encoded).expect("it was encoded here"))
+    /// Each as it stood when it was forgotten. No more are held at once than the book then held.
+    fn forgotten_entries(&self, history: impl Iterator<Item = Record>) -> impl Iterator<Item = Entry> {
+        let mut past = Book::default();
+        history.flat_map(move |record| {
+            match &record.change {
+                Some(Change::Forgot(forget)) => {
+                    return forget.ids.iter().filter_map(|id| past.entries.remove(id)).collect();
+                }
+                Some(Change::Accepted(entry))
+                    if past.store != self.store
+                        || !self.forgotten.contains_key(&entry.held.id.unwrap_or_default()) => {}
+                _ => past.apply(&record),
+            }
+            Vec::new()
+        })
     }
 
-    /// The fewest records that rebuild this book.
-    pub fn records(&self) -> impl Iterator<Item = Record> {
+    /// A shorter history that rebuilds this book. It names every forgotten id, whatever `history` lacks.
+    pub fn records(&self, history: impl Iterator<Item = Record>) -> impl Iterator<Item = Record> {
         let scheduler =
             Welcome { store: self.store.clone(), incarnation: self.incarnation, ..Welcome::default() };
         let forget = |ids| Change::Forgot(Forget { ids });
-        // Each is forgotten at once, so that no reader holds them all decoded.
-        let kept = self.forgotten_entries().flat_map(move |entry| {
+        // Each is forgotten at once, so that no reader holds them all.
+        let kept = self.forgotten_entries(history).flat_map(move |entry| {
             let id = entry.held.id.unwrap_or_default();
             [Change::Accepted(entry), forget(vec![id])]
         });
-        let bare = self.forgotten.iter().filter(|(_, encoded)| encoded.is_empty()).map(|(&id, _)| id);
         [Change::Spool(self.spool.clone()), Change::Welcomed(scheduler)]
             .into_iter()
             .chain(kept)
-            .chain([forget(bare.collect())])
+            .chain([forget(self.forgotten.keys().copied().collect())])
             .chain(self.floor.map(Change::Floor))
             .chain(self.entries.values().cloned().map(Change::Accepted))
             .map(|change| Record { change: Some(change) })
@@ -150,8 +163,14 @@ impl Book {
         }
     }
 
-    pub fn recall(&self) -> Recall {
-        Recall { attempts: self.forgotten_entries().map(|entry| entry.held).collect(), beyond: self.floor }
+    /// If `history` is cut short, the attempts that it lacks count as beyond recall.
+    pub fn recall(&self, history: impl Iterator<Item = Record>) -> Recall {
+        let mut found = BTreeMap::new();
+        for Entry { held, .. } in self.forgotten_entries(history) {
+            found.entry(held.id.unwrap_or_default()).or_insert(held);
+        }
+        let last_missing = self.forgotten.keys().copied().rfind(|id| !found.contains_key(id));
+        Recall { attempts: found.into_values().collect(), beyond: self.floor.max(last_missing) }
     }
 
     /// `None` once it is forgotten.

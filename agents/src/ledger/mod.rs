@@ -467,6 +467,6 @@ impl Ledger {
     }
 }
 
-fn outcome(cause: Cause, reason: &str) -> Outcome {
+pub(crate) fn outcome(cause: Cause, reason: &str) -> Outcome {
     Outcome { cause: cause.into(), reason: reason.into(), ..Outcome::default() }
 }

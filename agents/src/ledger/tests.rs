@@ -75,7 +75,7 @@ impl Node {
 
     fn replace_supervisor(&mut self) {
         let mut rewritten = Book::default();
-        self.saved.records().for_each(|record| rewritten.apply(&record));
+        self.saved.records(std::iter::empty()).for_each(|record| rewritten.apply(&record));
         self.ledger = Ledger::recover(self.now, rewritten, "another".into());
         self.settle();
     }
@@ -227,4 +227,14 @@ fn work_is_killed_before_its_lease_ends_and_none_starts_until_it_is_renewed() {
     node.ledger.renew(Heartbeat { sent_ms: 1400 });
     node.launch(3, 0);
     assert_eq!(node.spawned, [1, 3]);
+}
+
+#[test]
+fn a_recorded_floor_never_lowers_the_one_that_forgetting_has_raised() {
+    let ids = (1..=book::REMEMBERED as u64 + 2).map(id).collect();
+    let mut book = Book::default();
+    for change in [Change::Forgot(Forget { ids }), Change::Floor(id(1))] {
+        book.apply(&Record { change: Some(change) });
+    }
+    assert!(book.is_too_old(id(2)));
 }

@@ -41,6 +41,8 @@ const RESERVED: [&str; 21] = [
 /// A research job's pool, nodes, times and warning are the scheduler's to keep.
 const RESERVED_IN_SCRIPTS: [&str; 9] =
     ["--nodes", "-N", "--signal", "--partition", "-p", "--time", "-t", "--begin", "-b"];
+/// The letters that take no value, and so may have another option run on to them.
+const SWITCHES: [char; 6] = ['H', 'O', 'Q', 's', 'v', 'W'];
 const DAY_MS: i64 = 86_400_000;
 
 fn words(line: &str) -> Vec<String> {
@@ -202,12 +204,11 @@ fn given(slurm: &Slurm, bid: &Bid) -> Vec<String> {
 /// A word with no dash belongs to the option before it. On its own, `sbatch` would take it for the script.
 fn without(words: Vec<String>, unwanted: &[&str]) -> Vec<String> {
     let (mut kept, mut takes_value) = (Vec::new(), false);
-    for word in words {
+    for word in words.into_iter().flat_map(taken_apart) {
         if word.starts_with('-') {
-            let is_long = word.starts_with("--");
-            let name = if is_long { word.split('=').next() } else { word.get(..2) }.unwrap_or_default();
-            let is_wanted = !unwanted.contains(&name) && name != "--";
-            takes_value = is_wanted && name == word;
+            let (name, value) = name_and_value(&word);
+            let is_wanted = name != "--" && !is_one_of(name, unwanted);
+            takes_value = is_wanted && value.is_none() && !name[1..].starts_with(SWITCHES);
             kept.extend(is_wanted.then_some(word));
         } else if std::mem::take(&mut takes_value) {
             kept.push(word);
@@ -216,11 +217,44 @@ fn without(words: Vec<String>, unwanted: &[&str]) -> Vec<String> {
     kept
 }
 
+/// `-vHt5` is `-v -H -t5`.
+fn taken_apart(word: String) -> Vec<String> {
+    let Some(letters) = word.strip_prefix('-').filter(|it| it.starts_with(SWITCHES)) else {
+        return vec![word];
+    };
+    let (switches, rest) =
+        letters.split_at(letters.find(|c| !SWITCHES.contains(&c)).unwrap_or(letters.len()));
+    let last = (!rest.is_empty()).then(|| format!("-{rest}"));
+    switches.chars().map(|letter| format!("-{letter}")).chain(last).collect()
+}
+
+/// Of `--name=a`, `--name`, `-na` or `-n`.
+fn name_and_value(option: &str) -> (&str, Option<&str>) {
+    let parts = match option.starts_with("--") {
+        true => option.split_once('='),
+        false => option.split_at_checked(2).filter(|(_, value)| !value.is_empty()),
+    };
+    parts.map_or((option, None), |(name, value)| (name, Some(value)))
+}
+
+/// A long option may be cut short. None of those that we look for begins with the whole name of one that we do not.
+fn is_one_of(name: &str, names: &[&str]) -> bool {
+    names.iter().any(|full| *full == name || name.len() > 2 && full.starts_with(name))
+}
+
 /// The reservation to name, and the nodes to exclude.
 fn place<'a>(given: &[String], access: &'a Access) -> Option<(Option<&'a str>, String)> {
-    if given.iter().any(|word| word.starts_with("--reservation") || word.starts_with("--partition")) {
+    if value_of(given, &["--reservation", "--partition", "-p"]).is_some() {
         return None;
     }
-    let own = given.iter().rev().find_map(|word| word.strip_prefix("--exclude=")).map(String::from);
+    let own = value_of(given, &["--exclude", "-x"]).map(String::from);
     Some((access.reservation.as_deref(), list(own.iter().chain(&access.shunned))))
+}
+
+/// The last value given under one of `names`, in any of the forms `--name=a`, `--name a`, `-na` and `-n a`.
+pub fn value_of<'a>(words: &'a [String], names: &[&str]) -> Option<&'a str> {
+    words.iter().enumerate().rev().find_map(|(at, word)| {
+        let (name, value) = name_and_value(word);
+        value.or(words.get(at + 1).map(String::as_str)).filter(|_| is_one_of(name, names))
+    })
 }

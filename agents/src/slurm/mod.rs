@@ -85,7 +85,7 @@ impl Slurm {
     }
 
     fn given_reservation(&self) -> Option<&str> {
-        self.options.iter().rev().find_map(|option| option.strip_prefix("--reservation="))
+        commands::value_of(&self.options, &["--reservation"])
     }
 
     /// From inside a job.

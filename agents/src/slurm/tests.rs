@@ -57,6 +57,17 @@ fn a_scripts_directives_pass_through_but_cannot_replace_the_script() {
 }
 
 #[test]
+fn reserved_options_are_dropped_even_if_cut_short_or_run_together() {
+    let lines = [
+        "--arr=1-9",
+        "#SBATCH --dep afterok:1 --ti=5 --time-min=3 -vH -sv stray -Ot 5 -QA nwp --wait-all-nodes=1",
+    ];
+    let bid = Bid { nodes: 1, cores: 2, directives: strings(&lines), ..Bid::default() };
+    let line = commands::submit(&slurm(), &submission(bid, Access::default())).join(" ");
+    assert!(line.contains("=nwp --time-min=3 -v -s -v -O -Q -A nwp --wait-all-nodes=1 --parsable"), "{line}");
+}
+
+#[test]
 fn a_scripts_own_layout_and_memory_are_not_asked_for_twice() {
     let directives = strings(&["#SBATCH -N 9 -n 2 -c 4 --mem-per-cpu=1G"]);
     let bid = Bid { nodes: 1, cores: 8, memory_mib: 8192, directives, ..Bid::default() };
@@ -65,6 +76,16 @@ fn a_scripts_own_layout_and_memory_are_not_asked_for_twice() {
         line.contains("--nodes=1 --job-name= --mincpus=8 --account=nwp -n 2 -c 4 --mem-per-cpu=1G --pars"),
         "{line}"
     );
+}
+
+#[test]
+fn a_scripts_excluded_nodes_stay_excluded_however_it_spells_them() {
+    let access = Access { reservation: Some("door".into()), shunned: strings(&["n1"]) };
+    for line in ["--exclude=n9", "--exclude n9", "--exclud=n9", "-x n9", "-xn9"] {
+        let bid = Bid { directives: vec![format!("#SBATCH {line}")], ..Bid::default() };
+        let moved = commands::redirect(&slurm(), "7", &bid, &access).unwrap();
+        assert_eq!(moved.last().unwrap(), "ExcNodeList=n9,n1", "{line}");
+    }
 }
 
 #[test]

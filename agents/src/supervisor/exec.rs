@@ -11,8 +11,11 @@ use std::{io, ptr};
 use rustix::process::{Pid, WaitOptions};
 
 use super::cgroups::Cgroup;
-use super::marks;
 use crate::accounts::Identity;
+use crate::marks;
+
+/// The child makes only system calls, and handles no signal. Stack probes make all of this resident, in each starter.
+const CHILD_STACK_BYTES: usize = 16 << 10;
 
 pub struct Program {
     /// The places to look for it, in order.
@@ -106,7 +109,7 @@ pub fn start(program: &Program, log: &File, mark: u64, cgroup: Option<&Cgroup>) 
 }
 
 fn clone(child: &mut Child) -> io::Result<Pid> {
-    let mut stack = [MaybeUninit::<u128>::uninit(); 4096];
+    let mut stack = [MaybeUninit::<u128>::uninit(); CHILD_STACK_BYTES / size_of::<u128>()];
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
     // SAFETY: this thread sleeps until the child has left `stack` and `child` by `execve` or `_exit`.
     let pid = unsafe {

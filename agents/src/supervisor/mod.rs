@@ -2,8 +2,6 @@
 
 mod cgroups;
 mod exec;
-pub(crate) mod journal;
-pub(crate) mod marks;
 mod peers;
 mod process;
 mod setting;
@@ -23,8 +21,6 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use self::cgroups::Cgroups;
 pub use self::cgroups::Support;
 pub(crate) use self::cgroups::members as cgroup_members;
-use self::journal::Journal;
-pub(crate) use self::marks::Census;
 use self::peers::{PeerId, Peers};
 use self::process::Signals;
 use self::setting::Setting;
@@ -32,10 +28,11 @@ use self::starters::Starters;
 use self::switchboard::Switchboard;
 use self::trees::Trees;
 use crate::clock::{self, steady_ms};
+use crate::journal::Journal;
 use crate::ledger::{Effect, Fact, Keys, Ledger, Now};
-use crate::logs;
 use crate::spool::Spool;
 use crate::wire::{Ask, Note, Post, Tell};
+use crate::{logs, marks};
 
 /// How long news of a start waits for company. A short script's start and end then travel together.
 const START_DELAY_MS: u64 = 10;
@@ -51,6 +48,7 @@ const PRUNE_MS: u64 = 3_600_000;
 /// folder has a supervisor. This takes over the process, and must be called on its main and only thread.
 pub fn run(spool: &Path, cgroups: bool) -> Result<()> {
     process::close_inherited_files()?;
+    process::keep_heap_small();
     let spool = Spool::open(spool).with_context(|| format!("cannot open {}", spool.display()))?;
     let Some(_claim) = spool.claim("supervisor")? else { return Ok(()) };
     let mut supervisor = Supervisor::new(spool, cgroups)?;
@@ -217,7 +215,8 @@ impl Supervisor {
                 // No report may follow a listing that already holds it.
                 self.settle(now);
                 let mut listing = self.ledger.book().listing();
-                listing.recall = matches!(ask, Ask::Recall(())).then(|| self.ledger.book().recall());
+                listing.recall =
+                    matches!(ask, Ask::Recall(())).then(|| self.journal.recall(self.ledger.book()));
                 self.tell_now(peer, Tell::Listing(listing));
             }
             Ask::Locate(()) if from_agent => self.tell_now(peer, Tell::Running(self.trees.locate())),

@@ -1,4 +1,4 @@
-//! The supervisor's own process: what it sheds of its parent's, and how it hears of signals.
+//! The supervisor's own process: what it sheds of its parent's, its heap, and how it hears of signals.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -15,6 +15,18 @@ pub fn close_inherited_files() -> io::Result<()> {
         unsafe { libc::close(descriptor) };
     }
     Ok(())
+}
+
+/// Left to itself, glibc gives each starter a heap of its own, and each keeps the most that it has ever used.
+/// It also gives back only the first large block of a size, such as the list of logs to prune, unless its threshold
+/// for those is fixed. Call before any thread starts.
+pub fn keep_heap_small() {
+    // SAFETY: this only sets numbers, under the allocator's own lock.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
+    }
 }
 
 /// Signals as something to read.

@@ -103,10 +103,12 @@ impl Setting {
             path.extend([":".as_ref(), self.bin.join(mpi::STAND_INS).as_os_str()]);
         }
         env.extend(for_mpi.iter().map(|(name, value)| (OsStr::new(name), &**value)));
+        let own_path = path.clone();
         path.extend([":".as_ref(), env.get(OsStr::new("PATH")).copied().unwrap_or(DEFAULT_PATH.as_ref())]);
         let (id, socket) = (id.to_string(), self.spool.socket());
         let ours = [
             ("PATH", path.as_os_str()),
+            (script::OWN_PATH, &own_path),
             (script::BIN, self.bin.as_ref()),
             (script::ATTEMPT, id.as_ref()),
             (script::CREDENTIAL, keys.credential.as_ref()),

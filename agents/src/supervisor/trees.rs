@@ -9,9 +9,9 @@ use isotach_proto::agent::{AttemptId, Launch, Variable};
 use rustix::process::{Pid, WaitOptions, getpgid, waitpid};
 
 use super::cgroups::{self, Cgroup, Cgroups, Limits};
-use super::marks::Census;
 use super::starters::{Birth, Start, Starters};
 use crate::ledger::{Fact, Keys, Warning};
+use crate::marks::Census;
 use crate::mpi;
 use crate::wire::{Running, Whereabouts};
 
