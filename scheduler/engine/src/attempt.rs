@@ -26,6 +26,11 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// Under which its pool lists it, if it is a tenant.
+    pub(crate) fn tenant_key(&self) -> (Time, AttemptId) {
+        (self.must_end.unwrap_or(Time::NEVER), self.id)
+    }
+
     pub(crate) fn is_leaving(&self) -> bool {
         self.stop.is_some() || self.ended.is_some()
     }

@@ -62,12 +62,16 @@ impl Loss {
         let graph = &cycle.graph;
         let (kind, text) = match self {
             Loss::Opening => ("opened_late", format!("the cycle opened {by} late")),
-            Loss::Input(input) => match cycle.input(input) {
-                InputState::CutOff { .. } => {
-                    ("input", format!("{} was awaited for {by}, until its cut-off", graph.input_name(input)))
-                }
-                _ => ("input", format!("{} came {by} late", graph.input_name(input))),
-            },
+            Loss::Input(input) => {
+                let name = graph.input_name(input);
+                let until = match (cycle.delivery(input), cycle.input(input)) {
+                    (Some(delivery), _) if delivery.by_order => "an operator satisfied it",
+                    (Some(delivery), _) if delivery.skipped => "an operator skipped it",
+                    (_, InputState::CutOff { .. }) => "its cut-off",
+                    _ => return Blame { kind: "input", text: format!("{name} came {by} late") },
+                };
+                ("input", format!("{name} was awaited for {by}, until {until}"))
+            }
             Loss::Run(task) => ("slow", format!("{} took {by} longer than declared", graph.task_name(task))),
             Loss::Wait(task) if cycle.task(task).tries > 1 => {
                 ("failed", format!("{} lost {by} in {} tries", graph.task_name(task), cycle.task(task).tries))
@@ -117,7 +121,8 @@ fn obstacle(cycle: &Cycle, task: TaskIx) -> Blame {
         match cycle.graph[gate] {
             _ if !seen.insert(gate) => {}
             Gate::Fact(Fact::Input(input, _)) => {
-                let is_missing = !matches!(cycle.input(input), InputState::Arrived { .. });
+                let has_come = matches!(cycle.input(input), InputState::Arrived { .. });
+                let is_missing = !has_come && cycle.truth(gate) != Truth::Met;
                 let text = || format!("{} did not come", cycle.graph.input_name(input));
                 found = is_missing.then(|| Blame { kind: "input", text: text() });
             }

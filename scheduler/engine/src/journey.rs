@@ -155,10 +155,15 @@ impl Job {
         self.place().map_or(self.spec.home(), |place| &place.pool)
     }
 
+    /// It has ended, and waits only for its files. To cancel it now is to give up on them.
+    pub(crate) fn is_coming_home(&self) -> bool {
+        self.journey.as_ref().is_some_and(|journey| journey.ended.is_some())
+    }
+
     /// Its own pool is where its results go, so that is fixed once its files have begun to travel.
     pub(crate) fn check_change(&self, pool: Option<&str>) -> Result<(), Refusal> {
         let fault = match &self.journey {
-            Some(journey) if journey.ended.is_some() => "has ended, and waits only for its files",
+            Some(_) if self.is_coming_home() => "has ended, and waits only for its files",
             Some(_) if pool.is_some_and(|pool| pool != self.spec.home()) => {
                 "has begun to move, so its pool cannot be changed"
             }

@@ -40,6 +40,16 @@ pub enum Presence {
     Fenced,
 }
 
+impl Presence {
+    /// A lost node is still silent. A fenced one is not, since it is known to run nothing.
+    pub(crate) fn silent_since(self) -> Option<Time> {
+        match self {
+            Presence::Silent { since } | Presence::Lost { since } => Some(since),
+            Presence::Connected | Presence::Fenced => None,
+        }
+    }
+}
+
 impl Node {
     pub(crate) fn is_usable(&self) -> bool {
         self.presence == Presence::Connected && self.drained.is_none() && self.fault.is_none()

@@ -1,6 +1,6 @@
 //! What a pool's cores are doing and are planned to do, for readers.
 
-use isotach_workflow::{DEFAULT_POOL, Time};
+use isotach_workflow::Time;
 
 use crate::pool::Standing;
 use crate::{Engine, PoolId, Snapshot};
@@ -58,8 +58,7 @@ impl Engine {
 
     /// By [`PoolId`].
     pub fn pool_names(&self) -> Vec<std::sync::Arc<str>> {
-        let name = |index| self.pool_names.get(index).cloned();
-        (0..self.pools.len()).map(|index| name(index).unwrap_or(DEFAULT_POOL.into())).collect()
+        self.pool_names.to_vec()
     }
 }
 

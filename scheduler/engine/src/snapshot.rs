@@ -24,6 +24,7 @@ pub struct Snapshot {
     pub(crate) serial: u64,
     /// Rises whenever a reservation may be missing from earlier plans. Jobs start only on a plan of this epoch.
     pub(crate) epoch: u64,
+    pub(crate) revision: u64,
     /// Empty if every pool is the one machine.
     pub(crate) pool_names: Arc<Vec<Arc<str>>>,
     pub(crate) sizes: Vec<Arc<Sizes>>,
@@ -65,10 +66,10 @@ impl Snapshot {
     }
 
     /// The node that runs this task, if it is silent, and since when.
-    pub fn silent_host(&self, task: TaskKey) -> Option<(&Node, Time)> {
+    pub(crate) fn silent_host(&self, task: TaskKey) -> Option<(&Node, Time)> {
         let index = self.unheard.binary_search_by_key(&task, |&(own, _)| own).ok()?;
         let node = &self.nodes[self.unheard[index].1.index()];
-        if let Presence::Silent { since } = node.presence { Some((node, since)) } else { None }
+        Some((node, node.presence.silent_since()?))
     }
 
     pub(crate) fn pool_id(&self, name: Option<&str>) -> Option<PoolId> {
@@ -91,6 +92,7 @@ impl Snapshot {
             recovering: false,
             serial: 0,
             epoch: 0,
+            revision: 0,
             pool_names: Arc::default(),
             sizes: vec![Arc::new(sizes)],
             sizes_version: 0,

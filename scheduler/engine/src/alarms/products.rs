@@ -4,7 +4,7 @@ use isotach_workflow::{Step, TaskIx};
 use rustc_hash::FxHashSet;
 
 use super::{Product, Threat};
-use crate::{Cycle, TaskState};
+use crate::Cycle;
 
 /// The unfinished tasks among `steps` and all that follows from them, in order.
 pub fn dependants(cycle: &Cycle, steps: impl Iterator<Item = Step>) -> Vec<TaskIx> {
@@ -14,8 +14,7 @@ pub fn dependants(cycle: &Cycle, steps: impl Iterator<Item = Step>) -> Vec<TaskI
         match step {
             Step::Gate(gate) if seen_gates.insert(gate) => ahead.extend(cycle.graph.readers(gate)),
             Step::Task(task) => {
-                let state = cycle.task(task).state;
-                if (!state.is_final() || state == TaskState::Failed) && seen_tasks.insert(task) {
+                if cycle.task(task).state.is_owed() && seen_tasks.insert(task) {
                     ahead.extend(cycle.graph.task_gates(task).iter().copied().map(Step::Gate));
                 }
             }

@@ -2,6 +2,7 @@
 
 use isotach_workflow::Time;
 use serde::{Deserialize, Serialize};
+use wildmatch::WildMatchPattern;
 
 use super::{Alarm, Board, Word};
 
@@ -17,7 +18,9 @@ impl Silence {
     pub fn covers(&self, alarm: &Alarm) -> bool {
         let trouble = &alarm.trouble;
         let names = [Some(&*trouble.key), Some(trouble.kind.name()), trouble.workflow.as_deref()];
-        names.into_iter().flatten().any(|name| matches(&self.pattern, name))
+        // `?` stands only for itself.
+        let pattern = WildMatchPattern::<'*', '\0'>::new(&self.pattern);
+        names.into_iter().flatten().any(|name| pattern.matches(name))
     }
 }
 
@@ -48,12 +51,4 @@ impl Board {
     pub(super) fn end_silences(&mut self, now: Time) {
         self.silences_unsaved |= self.silences.extract_if(.., |silence| silence.until <= now).count() > 0;
     }
-}
-
-fn matches(pattern: &str, name: &str) -> bool {
-    let mut pieces = pattern.split('*');
-    let Some(rest) = name.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
-    let Some(last) = pieces.next_back() else { return rest.is_empty() };
-    let rest = pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1));
-    rest.is_some_and(|rest| rest.ends_with(last))
 }

@@ -176,8 +176,7 @@ impl Survey<'_> {
     fn nodes(&mut self) {
         let mut silent: BTreeMap<&str, Vec<&Node>> = BTreeMap::new();
         for node in self.snapshot.nodes.iter() {
-            let is_silent = matches!(node.presence, Presence::Silent { .. } | Presence::Lost { .. });
-            if is_silent && node.drained.is_none() {
+            if node.presence.silent_since().is_some() && node.drained.is_none() {
                 silent.entry(&node.spec.pool).or_default().push(node);
             }
         }
@@ -328,6 +327,11 @@ fn input_trouble(cycle: &Cycle, input: InputIx, falls_back: bool) -> Trouble {
                 false => format!("{name} was cut off, and the cycle cannot do without it: {reason}"),
             },
             format!("Get {file}, and `isotach satisfy` the input."),
+        ),
+        InputState::CutOff { reason, .. } if cycle.was_skipped(input) && !template.proceed_on_cutoff => (
+            Severity::Warning,
+            format!("{name} was given up, with all that cannot do without it: {reason}"),
+            String::new(),
         ),
         InputState::CutOff { reason, .. } => (
             Severity::Warning,

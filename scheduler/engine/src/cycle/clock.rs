@@ -6,14 +6,14 @@ use super::{Cycle, TaskState, Truth};
 
 impl Cycle {
     /// Each moment at which [`Cycle::tell_time`] has something to do, in order.
-    pub(crate) fn alarms(&self) -> Vec<Time> {
+    pub(crate) fn wake_times(&self) -> Vec<Time> {
         let waits = self.graph.waits().iter().filter_map(|(_, wait)| wait.holds_from(self.key.time));
         let expiries = self.graph.templates.iter().filter_map(|template| self.expiry_of(template));
-        let mut alarms: Vec<Time> =
+        let mut times: Vec<Time> =
             waits.chain(expiries).filter(|&at| Time::MIN < at && at < Time::NEVER).collect();
-        alarms.sort_unstable();
-        alarms.dedup();
-        alarms
+        times.sort_unstable();
+        times.dedup();
+        times
     }
 
     pub(crate) fn tell_time(&mut self, now: Time) {

@@ -15,6 +15,8 @@ pub struct Delivery {
     pub announced: bool,
     /// An operator has had it count as arrived, so nothing need have come.
     pub by_order: bool,
+    /// An operator has brought its cut-off forward, and would not have the cycle wait for it.
+    pub skipped: bool,
     /// Which entry of `else` was taken, from 1. The input's own source is 0.
     pub alternative: u16,
     /// The file that was taken, or the set's folder.
@@ -39,6 +41,10 @@ impl Cycle {
     /// Why an input that has arrived degrades the cycle.
     pub fn shortfall(&self, input: InputIx) -> Option<&str> {
         self.delivery(input)?.shortfall.as_deref()
+    }
+
+    pub(crate) fn was_skipped(&self, input: InputIx) -> bool {
+        self.delivery(input).is_some_and(|delivery| delivery.skipped)
     }
 
     pub fn has_deliveries(&self) -> bool {

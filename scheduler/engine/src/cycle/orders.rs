@@ -42,14 +42,21 @@ impl Cycle {
                 chosen.touches.push(self.touch(name, self.state_name(task), effect));
             }
         }
-        for (input, state) in
-            self.inputs().filter(|_| matches!(action, Action::Satisfy | Action::Rerun { .. }))
-        {
+        let takes_inputs = matches!(action, Action::Satisfy | Action::Rerun { .. })
+            || action == Action::Skip && !patterns.is_empty();
+        for (input, state) in self.inputs().filter(|_| takes_inputs) {
             let name = self.graph.input_name(input);
             let effect = match (action, state) {
                 (_, InputState::Arrived { .. }) => Err("has arrived"),
-                (Action::Satisfy, _) if self.phase == Phase::Ahead => Err("its cycle has not opened"),
+                (Action::Satisfy | Action::Skip, _) if self.phase == Phase::Ahead => {
+                    Err("its cycle has not opened")
+                }
                 (Action::Satisfy, _) => Ok("counts as arrived".to_owned()),
+                (Action::Skip, InputState::CutOff { holds_cycle: false, .. }) => Err("was cut off already"),
+                (Action::Skip, InputState::CutOff { .. }) => Ok("is given up".to_owned()),
+                (Action::Skip, _) => {
+                    Ok("is cut off now, unless a last look finds it or an alternative".to_owned())
+                }
                 (_, InputState::CutOff { .. }) => Ok("is looked for again".to_owned()),
                 _ => Err("is being looked for"),
             };
@@ -69,6 +76,12 @@ impl Cycle {
         let mut after = self.clone();
         if !after.is_live() {
             after.reopen(now);
+        }
+        for &input in chosen.inputs.iter().filter(|_| action == Action::Skip) {
+            after.change_input(
+                input,
+                InputState::CutOff { at: now, reason: String::new(), holds_cycle: false },
+            );
         }
         after.obey(action, chosen, now);
         let others = self.tasks().filter(|(task, _)| chosen.tasks.binary_search(task).is_err());
@@ -92,11 +105,20 @@ impl Cycle {
         // All are changed before any is propagated, or one could start on the old result of another.
         chosen.tasks.iter().for_each(|&task| self.obey_for(task, action, now));
         for &input in &chosen.inputs {
-            let arrived = (action == Action::Satisfy).then_some(InputState::Arrived { at: now });
-            if arrived.is_some() {
-                self.amend_delivery(input, |delivery| delivery.by_order = true);
-            }
-            self.change_input(input, arrived.unwrap_or(InputState::Awaited { reason: None }));
+            let state = match action {
+                Action::Satisfy => {
+                    self.amend_delivery(input, |delivery| delivery.by_order = true);
+                    InputState::Arrived { at: now }
+                }
+                Action::Skip => {
+                    self.amend_delivery(input, |delivery| delivery.skipped = true);
+                    // One that is awaited stays so until the answer to its last look.
+                    let InputState::CutOff { at, reason, .. } = self.input(input).clone() else { continue };
+                    InputState::CutOff { at, reason, holds_cycle: false }
+                }
+                _ => InputState::Awaited { reason: None },
+            };
+            self.change_input(input, state);
         }
         let amends = match action {
             Action::SetDeadline(_) | Action::ShiftDeadline(_) | Action::SetPriority(_) => true,

@@ -211,7 +211,7 @@ impl Pass<'_> {
         if job.eviction == Eviction::Checkpoint
             && let JobState::Running { attempt, .. } = self.engine.jobs[&job.id].state
         {
-            let key = (self.engine.attempts[&attempt].must_end.unwrap_or(Time::NEVER), attempt);
+            let key = self.engine.attempts[&attempt].tenant_key();
             self.state_mut().tenants.entry(key).and_modify(|tenant| {
                 tenant.stake.scale = turn.like.nodes_worth / turn.weight;
                 tenant.stake.most = turn.lateness.map_or(f32::INFINITY, |lateness| lateness.cost);

@@ -115,7 +115,7 @@ impl Pass<'_> {
         let left_mib = self.unclaimed_on(node).memory_mib;
         self.start_job(job, NodeSet::one(node), Standing::OnLoan, Admission::Squeezed);
         if let JobState::Running { attempt, .. } = self.engine.jobs[&job.id].state {
-            let key = (self.engine.attempts[&attempt].must_end.unwrap_or(Time::NEVER), attempt);
+            let key = self.engine.attempts[&attempt].tenant_key();
             self.state_mut().tenants.entry(key).and_modify(|tenant| tenant.load.memory_mib = left_mib.into());
         }
     }

@@ -15,7 +15,7 @@ impl Engine {
             self.confined.entry(account.clone()).or_default().insert(id);
         }
         Arc::make_mut(&mut self.nodes)[id.index()].only_for = account;
-        self.pools.iter_mut().for_each(|pool| pool.stirred = true);
+        self.stir_all();
     }
 
     /// Adds to `avoid` the nodes that cannot run work as `account`. Work without one runs anywhere.

@@ -4,8 +4,8 @@ use isotach_workflow::Span;
 
 use super::Engine;
 use crate::{
-    AttemptId, AttemptRecord, CycleKey, Effect, Held, NodeId, Owner, OwnerName, Phase, Record, Report,
-    StopReason, TaskState,
+    AttemptId, AttemptRecord, CycleKey, Effect, Held, NodeId, Owner, OwnerName, Phase, Report, StopReason,
+    TaskState,
 };
 
 impl Engine {
@@ -79,7 +79,7 @@ impl Engine {
         earlier.into_iter().for_each(|id| self.supersede(id));
         let (try_number, started) = (ticket.try_number, ticket.started);
         let id = self.take_on(ticket, Some(owner.clone()), node);
-        self.save(|engine| Record::Attempt(engine.attempt_record(&engine.attempts[&id], false)));
+        self.save_attempt(id);
         match owner {
             Owner::Task(task) => self.cycle_mut(task.cycle).start(task.task, try_number as u16, started),
             Owner::Job(job) => {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::Engine;
-use crate::{Amendment, Array, Holder, Indices, Job, JobId, JobSpec, JobState, Refusal, Terms, TiedJob};
+use crate::{
+    Amendment, Array, Holder, Indices, Job, JobId, JobSpec, JobState, Refusal, Terms, TiedJob, Ties,
+};
 
 impl Engine {
     pub(super) fn submit_tied(&mut self, asked: TiedJob) -> Result<JobId, Refusal> {
@@ -26,9 +28,8 @@ impl Engine {
         let mut changed = vec![self.amended(job, amendment)?];
         let of_elements =
             Amendment { terms: Terms { at_once: None, ..amendment.terms.clone() }, ..amendment.clone() };
-        for element in
-            self.live_elements(id).map(|id| &self.jobs[&id]).filter(|it| it.state == JobState::Waiting)
-        {
+        let waits = |element: &&Job| element.state == JobState::Waiting && !element.is_coming_home();
+        for element in self.live_elements(id).map(|id| &self.jobs[&id]).filter(waits) {
             changed.push(self.amended(element, &of_elements)?);
         }
         if changed[0].spec != self.jobs[&id].spec {
@@ -60,22 +61,21 @@ impl Engine {
         request.each.gpus = change.gpus.unwrap_or(request.each.gpus);
 
         let mut job = job.clone();
+        // Ties that are made only now must not make it seem to have come free only now.
+        let free_since = Some(job.submitted);
+        job.ties.get_or_insert_with(|| Box::new(Ties { free_since, ..Ties::default() }));
         if spec != *job.spec {
             self.check_job(&spec)?;
             if spec.time_limit <= job.kept {
                 return Err(Refusal::Impossible(format!("job {} has already run for {}", job.id, job.kept)));
             }
             // Or a small job could wait its way to the front, and grow there.
-            if spec.time_limit > job.spec.time_limit || spec.request != job.spec.request {
+            let (new, old) = (spec.request, job.spec.request);
+            if spec.time_limit > job.spec.time_limit || new.nodes > old.nodes || !old.each.covers(new.each) {
                 job.ties_mut().free_since = None;
             }
             job.outlasted = job.outlasted.min(spec.time_limit);
             job.spec = Arc::new(spec);
-        } else {
-            let since = job.free_since();
-            job.ties.get_or_insert_with(|| {
-                Box::new(crate::Ties { free_since: Some(since), ..Default::default() })
-            });
         }
         self.set_terms(&mut job, &change.terms)?;
         Ok(job)

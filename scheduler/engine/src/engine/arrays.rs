@@ -181,6 +181,15 @@ impl Engine {
     }
 
     pub(super) fn cancel_array(&mut self, id: JobId) {
+        self.cancel_undrawn(id);
+        let unfinished = self.live_elements(id).filter(|element| !self.jobs[element].is_coming_home());
+        for element in unfinished.collect::<Vec<_>>() {
+            let _ = self.cancel(element);
+        }
+    }
+
+    /// The array ends when its drawn elements have.
+    pub(super) fn cancel_undrawn(&mut self, id: JobId) {
         self.enrol(&self.jobs[&id].spec.clone(), -self.jobs[&id].stands_for());
         for (from, to) in self.array_mut(id).give_up() {
             let array = &self.jobs[&id];
@@ -191,9 +200,6 @@ impl Engine {
         }
         self.save_job(id);
         self.brood_of(id);
-        for element in self.live_elements(id).collect::<Vec<_>>() {
-            let _ = self.cancel(element);
-        }
     }
 
     /// The live array that has this number, and the number's place in it.

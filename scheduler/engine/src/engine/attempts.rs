@@ -182,12 +182,12 @@ impl Engine {
     }
 
     pub(super) fn expect_to_vacate(&mut self, id: AttemptId) {
-        self.save(|engine| Record::Attempt(engine.attempt_record(&engine.attempts[&id], false)));
+        self.save_attempt(id);
         let attempt = &self.attempts[&id];
         let pool = &mut self.pools[attempt.pool.index()];
         let gone_by = self.now + attempt.grace + KILL_TIME;
         pool.vacating.entry(id).or_insert_with(|| (gone_by, attempt.nodes.clone(), attempt.request));
-        if let Some(tenant) = pool.tenants.get_mut(&(attempt.must_end.unwrap_or(Time::NEVER), id)) {
+        if let Some(tenant) = pool.tenants.get_mut(&attempt.tenant_key()) {
             tenant.standing = Standing::Leaving;
         }
         let has_failed = attempt.ended.as_ref().is_some_and(|(_, outcome)| *outcome != Outcome::SUCCESS);
@@ -233,7 +233,7 @@ impl Engine {
         let pool = &mut self.pools[attempt.pool.index()];
         pool.occupancy.release(&attempt.nodes, attempt.request);
         pool.vacating.remove(&id);
-        pool.remove_tenant((attempt.must_end.unwrap_or(Time::NEVER), id));
+        pool.remove_tenant(attempt.tenant_key());
         pool.stirred = true;
         match attempt.owner {
             Owner::Task(task) => self.disown(task),
@@ -261,6 +261,10 @@ impl Engine {
         if self.settings.keeps_records {
             self.effects.push(Effect::Forget { node, attempt });
         }
+    }
+
+    pub(super) fn save_attempt(&mut self, id: AttemptId) {
+        self.save(|engine| Record::Attempt(engine.attempt_record(&engine.attempts[&id], false)));
     }
 
     pub(super) fn attempt_record(&self, attempt: &Attempt, cleared: bool) -> AttemptRecord {

@@ -6,7 +6,9 @@ use isotach_workflow::{Span, Time};
 
 use super::Engine;
 use crate::pool::Standing;
-use crate::{Booked, Booking, Eviction, JobId, NodeSet, PoolId, Record, Refusal};
+use crate::{
+    Attempt, AttemptId, Booked, Booking, Eviction, JobEnd, JobId, JobState, NodeSet, PoolId, Record, Refusal,
+};
 
 impl Engine {
     /// Replaces any booking of the same name.
@@ -37,26 +39,30 @@ impl Engine {
         Ok(())
     }
 
-    /// Jobs that wait for the booking could never start, so they are cancelled.
+    /// Jobs that wait for the booking could never start, so they are cancelled. Those that run in it become
+    /// ordinary jobs, or one that had to start again would wait for ever.
     pub(super) fn unbook(&mut self, name: Arc<str>) -> Result<(), Refusal> {
         let pool = self.remove_booking(&name).ok_or_else(|| Refusal::UnknownBooking(name.clone()))?;
-        let waiting = self.pools[pool.index()].booked_queue.iter().map(|job| job.id);
-        let stranded: Vec<JobId> =
-            waiting.filter(|id| self.jobs[id].spec.booking.as_ref() == Some(&name)).collect();
-        stranded.into_iter().try_for_each(|id| self.cancel(id))?;
-        for tenant in
-            self.pools[pool.index()].tenants.values_mut().filter(|tenant| tenant.standing == Standing::Booked)
-        {
-            if tenant
-                .job
-                .and_then(|job| self.jobs.get(&job))
-                .is_some_and(|job| job.spec.booking.as_ref() == Some(&name))
-            {
-                tenant.standing = Standing::Secure;
+        let own = self.jobs.values().filter(|job| job.spec.booking.as_ref() == Some(&name));
+        for id in own.map(|job| job.id).collect::<Vec<JobId>>() {
+            match self.jobs[&id].state {
+                JobState::Running { attempt, .. } => self.run_on_unbooked(id, attempt, pool),
+                _ if self.jobs[&id].array().is_some() => self.cancel_undrawn(id),
+                _ => self.end_unstarted(id, JobEnd::Cancelled),
             }
         }
         self.save(|_| Record::Booking { name, booking: None });
         Ok(())
+    }
+
+    fn run_on_unbooked(&mut self, id: JobId, attempt: AttemptId, pool: PoolId) {
+        Arc::make_mut(&mut self.job_mut(id).spec).booking = None;
+        self.save_job(id);
+        let key = self.attempts.get(&attempt).map(Attempt::tenant_key);
+        let tenant = key.and_then(|key| self.pools[pool.index()].tenants.get_mut(&key));
+        if let Some(tenant) = tenant.filter(|tenant| tenant.standing == Standing::Booked) {
+            tenant.standing = Standing::Secure;
+        }
     }
 
     pub(super) fn insert_booking(&mut self, booking: Booking) {

@@ -10,8 +10,7 @@ use isotach_workflow::Time;
 
 use super::Engine;
 use crate::{
-    AttemptId, AttemptRecord, Effect, Held, NodeId, NodeSet, Outcome, Owner, Presence, Record, Report,
-    StopReason,
+    AttemptId, AttemptRecord, Effect, Held, NodeId, NodeSet, Outcome, Owner, Presence, Report, StopReason,
 };
 
 #[derive(Default)]
@@ -77,7 +76,7 @@ impl Engine {
         if !self.branches.contains_key(&id) {
             let busy = NodeSet::one(self.attempts[&id].head);
             self.branches.insert(id, Branches { busy, ..Branches::default() });
-            self.save(|engine| Record::Attempt(engine.attempt_record(&engine.attempts[&id], false)));
+            self.save_attempt(id);
         }
         self.branches.get_mut(&id).expect("it has just been made")
     }

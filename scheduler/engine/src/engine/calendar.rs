@@ -47,7 +47,7 @@ impl Calendar {
         superseded.map(|newest| newest - INSTANT).max(self.workflow.expiry.map(|expiry| now - expiry))
     }
 
-    pub fn record(&self) -> Record {
+    fn record(&self) -> Record {
         Record::Workflow(WorkflowRecord {
             name: self.workflow.name.clone(),
             first: self.first,
@@ -80,10 +80,9 @@ impl Engine {
             None => self.calendars.push(calendar),
         }
         let workflow = self.calendars[id.index()].workflow.clone();
-        for time in self.times_of(id, |cycle| cycle.is_live()) {
-            let key = CycleKey { workflow: id, time };
+        for key in self.live_cycles_of(id) {
             let cycle = &self.cycles[&key];
-            let is_kept = self.calendars[id.index()].will_create(time) && cycle.ordered;
+            let is_kept = self.calendars[id.index()].will_create(key.time) && cycle.ordered;
             if !cycle.is_open() && !is_kept {
                 self.drop_ahead(key);
             } else if !Arc::ptr_eq(&cycle.workflow, &workflow) {
@@ -126,7 +125,7 @@ impl Engine {
         if !calendar.scheduled && calendar.cursor.is_none_or(follows) {
             calendar.cursor = Some(time.min(self.now));
         }
-        self.save(|engine| engine.calendars[key.workflow.index()].record());
+        self.save_calendar(key.workflow);
         self.calendars_due = Time::MIN;
         self.planning.invalidate();
         Ok(key)
@@ -155,7 +154,7 @@ impl Engine {
         let calendar = &mut self.calendars[id.index()];
         if let (None, Some(schedule)) = (calendar.cursor, &calendar.workflow.cycles) {
             calendar.cursor = Some(schedule.start().unwrap_or(self.now) - INSTANT);
-            self.save(|engine| engine.calendars[id.index()].record());
+            self.save_calendar(id);
         }
     }
 
@@ -183,7 +182,7 @@ impl Engine {
         let calendar = &mut self.calendars[id.index()];
         calendar.cursor = Some(last);
         calendar.created = calendar.created.filter(|&created| created > last && !never_ran);
-        self.save(|engine| engine.calendars[id.index()].record());
+        self.save_calendar(id);
         self.relink_later();
     }
 
@@ -253,7 +252,7 @@ impl Engine {
         let latest = reached.and_then(|time| workflow.cycles.as_ref()?.at_or_before(time));
         if latest > calendar.cursor {
             calendar.cursor = latest;
-            self.save(|engine| engine.calendars[id.index()].record());
+            self.save_calendar(id);
         }
     }
 
@@ -290,15 +289,23 @@ impl Engine {
         self.cycles.range(range).map(|(_, cycle)| &**cycle)
     }
 
+    pub(super) fn live_cycles_of(&self, workflow: WorkflowId) -> Vec<CycleKey> {
+        self.cycles_of(workflow).filter(|cycle| cycle.is_live()).map(|cycle| cycle.key).collect()
+    }
+
     fn times_of(&self, workflow: WorkflowId, chosen: impl Fn(&Cycle) -> bool) -> Vec<Time> {
         self.cycles_of(workflow).filter(|cycle| chosen(cycle)).map(|cycle| cycle.key.time).collect()
     }
 
-    pub(super) fn note_opening(&mut self, key: CycleKey) {
+    pub(super) fn save_calendar(&mut self, id: WorkflowId) {
+        self.save(|engine| engine.calendars[id.index()].record());
+    }
+
+    pub(super) fn remember_if_first(&mut self, key: CycleKey) {
         let calendar = &mut self.calendars[key.workflow.index()];
         if calendar.first.is_none_or(|first| key.time < first) {
             calendar.first = Some(key.time);
-            self.save(|engine| engine.calendars[key.workflow.index()].record());
+            self.save_calendar(key.workflow);
         }
     }
 }

@@ -91,7 +91,7 @@ impl Engine {
     pub(super) fn release_counts(&mut self, attempt: AttemptId) {
         if self.holdings.by_attempt.contains_key(&attempt) {
             Arc::make_mut(&mut self.holdings).release(attempt);
-            self.pools.iter_mut().for_each(|pool| pool.stirred = true);
+            self.stir_all();
         }
     }
 
@@ -151,12 +151,11 @@ impl Engine {
     fn victims_for(&self, wanted: &Counts) -> Option<Vec<AttemptId>> {
         let mut soon = (*self.holdings).clone();
         let holders = || self.holdings.by_attempt.keys().rev().map(|id| &self.attempts[id]);
-        holders().filter(|it| it.stop.is_some() || it.ended.is_some()).for_each(|it| soon.release(it.id));
+        holders().filter(|it| it.is_leaving()).for_each(|it| soon.release(it.id));
         let mut victims = Vec::new();
         while let Some(Shortage { name, .. }) = soon.lacks(wanted) {
             let victim = holders().find(|it| {
-                let key = (it.must_end.unwrap_or(Time::NEVER), it.id);
-                let tenant = self.pools[it.pool.index()].tenants.get(&key);
+                let tenant = self.pools[it.pool.index()].tenants.get(&it.tenant_key());
                 soon.of(it.id).get(&name) > 0 && tenant.is_some_and(|tenant| tenant.is_evictable())
             })?;
             soon.release(victim.id);

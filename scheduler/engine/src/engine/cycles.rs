@@ -58,15 +58,19 @@ impl Engine {
     pub(super) fn open_cycle(&mut self, key: CycleKey) {
         let now = self.now;
         self.cycle_mut(key).open(now);
-        self.note_opening(key);
+        self.remember_if_first(key);
         self.save(|engine| engine.cycles[&key].record());
+        self.note_opening(key);
+        self.attend_to(key);
+    }
+
+    pub(super) fn note_opening(&mut self, key: CycleKey) {
         let cycle = &self.cycles[&key];
         self.note(Note::CycleOpened {
             workflow: cycle.workflow.name.clone(),
             cycle: key,
             cold_start: cycle.cold_start,
         });
-        self.attend_to(key);
     }
 
     /// Tries again whatever holds an open cycle up, and with `as_cold_start` makes it one.
@@ -115,7 +119,7 @@ impl Engine {
         for (task, run) in cycle.tasks().filter(|(_, run)| run.state == TaskState::BackOff) {
             self.set_timer(run.ended().unwrap_or(self.now), Timer::Retry(key.task(task)));
         }
-        for at in cycle.alarms() {
+        for at in cycle.wake_times() {
             if at <= self.now { self.clock_due(key, at) } else { self.set_timer(at, Timer::Clock(key)) }
         }
         if let Some(at) = cycle.expiry() {
@@ -236,9 +240,7 @@ impl Engine {
 
     /// Passes what an ended cycle has taught on to the workflow's other cycles.
     fn refresh_expectations(&mut self, ended: CycleKey) {
-        let live: Vec<CycleKey> =
-            self.cycles_of(ended.workflow).filter(|cycle| cycle.is_live()).map(|cycle| cycle.key).collect();
-        for key in live {
+        for key in self.live_cycles_of(ended.workflow) {
             // No plan depends on the lore, so the cycle keeps its version. Far cycles learn as they near.
             if let Some(cycle) = self.cycles.get_mut(&key).filter(|_| key.time <= self.now + Span::DAY) {
                 Arc::make_mut(cycle).refresh_lore(&mut self.history);

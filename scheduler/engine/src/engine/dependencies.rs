@@ -171,7 +171,8 @@ impl Engine {
 
     fn hear_of(&mut self, id: JobId, other: JobId, fate: Fate) {
         let concerns = |job: &&Job| job.ties.iter().flat_map(|ties| &ties.after).any(|it| it.job == other);
-        let Some(mut job) = self.jobs.get(&id).filter(concerns).cloned() else { return };
+        let follower = self.jobs.get(&id).filter(|job| !job.is_coming_home());
+        let Some(mut job) = follower.filter(concerns).cloned() else { return };
         let awaited = std::mem::take(&mut job.ties_mut().after);
         let verdicts = awaited.into_iter().map(|dependency| match (dependency.on, fate) {
             _ if dependency.job != other => (dependency, None),

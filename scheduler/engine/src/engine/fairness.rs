@@ -68,13 +68,15 @@ impl Engine {
         Ok(())
     }
 
+    /// For an array, that takes in its elements.
     pub(super) fn set_urgency(&mut self, id: JobId, urgency: Option<u8>) -> Result<(), Refusal> {
-        let job = self.jobs.get_mut(&id).ok_or(Refusal::UnknownJob(id))?;
-        Arc::make_mut(&mut job.spec).urgency = urgency;
-        if job.state == JobState::Waiting {
-            self.queue_job(id);
+        self.draw(id);
+        self.job(id).ok_or(Refusal::UnknownJob(id))?;
+        for id in [id].into_iter().chain(self.live_elements(id)).collect::<Vec<JobId>>() {
+            Arc::make_mut(&mut self.job_mut(id).spec).urgency = urgency;
+            self.queue_if_waiting(id);
+            self.save_job(id);
         }
-        self.save(|engine| Record::Job(engine.jobs[&id].clone()));
         Ok(())
     }
 
@@ -154,10 +156,6 @@ impl Engine {
     pub(super) fn quotas_due(&self) -> Option<Time> {
         Some(self.ledger.next_midnight)
             .filter(|&due| self.ledger.has_quotas && !self.jobs.is_empty() && due > self.now)
-    }
-
-    fn stir_all(&mut self) {
-        self.pools.iter_mut().for_each(|pool| pool.stirred = true);
     }
 
     fn largest_node(&self, pool: PoolId) -> Amount {

@@ -27,7 +27,7 @@ impl Engine {
         }
         self.fallbacks = Fallbacks::default();
         // Until every node has reported, a task that seems to wait may in fact be running.
-        if self.recovering || self.halted {
+        if !self.may_launch() {
             self.fallbacks.pressing = true;
             return;
         }
@@ -91,7 +91,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn fail_if_spent(&mut self, key: TaskKey) {
+    fn fail_if_spent(&mut self, key: TaskKey) {
         if self.cycles[&key.cycle].marks(key.task).spent {
             let now = self.now;
             let tolerated = self.cycle_mut(key.cycle).fail(key.task, now) == TaskState::Tolerated;
@@ -117,7 +117,7 @@ impl Engine {
         }
         let mut soon = state.occupancy.clone();
         for attempt in self.attempts.values().filter(|attempt| attempt.pool == pool) {
-            let tenant = state.tenants.get(&(attempt.must_end.unwrap_or(Time::NEVER), attempt.id));
+            let tenant = state.tenants.get(&attempt.tenant_key());
             let end = match attempt.owner {
                 Owner::Task(task) => self.plan.task(task).map(|slot| slot.end),
                 _ => attempt.must_end,

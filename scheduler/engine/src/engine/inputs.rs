@@ -5,7 +5,7 @@ use std::sync::Arc;
 use isotach_workflow::{InputIx, Span, Time};
 
 use super::{Engine, Timer};
-use crate::{Cycle, CycleKey, Effect, InputKey, InputState, Note, Reach, Refusal, Sighting, Touch};
+use crate::{Cycle, CycleKey, Delivery, Effect, InputKey, InputState, Note, Reach, Refusal, Sighting, Touch};
 
 /// A cycle that opens further than this from its time says nothing of when its data comes.
 const PUNCTUAL: Span = Span::MINUTE;
@@ -14,11 +14,12 @@ const MOST_CORRECTIONS: usize = 100;
 impl Engine {
     pub(super) fn watch(&mut self, key: InputKey) {
         let cycle = &self.cycles[&key.cycle];
-        let cutoff = cycle.graph[key.input].cutoff;
+        let declared = cycle.graph[key.input].cutoff.map(|cutoff| key.cycle.time + cutoff);
+        let cutoff = cycle.was_skipped(key.input).then_some(self.now).or(declared);
         self.effects
             .push(Effect::Watch { input: cycle.input_ref(key.input), workflow: cycle.workflow.clone() });
         if let Some(cutoff) = cutoff {
-            self.set_timer(key.cycle.time + cutoff, Timer::CutOff(key));
+            self.set_timer(cutoff, Timer::CutOff(key));
         }
     }
 
@@ -44,12 +45,14 @@ impl Engine {
                 // An alternative says only that the input itself came no sooner than now.
                 let at = if delivery.alternative > 0 { self.now } else { at };
                 let shortfall = delivery.shortfall.clone();
-                self.cycle_mut(key.cycle).amend_delivery(key.input, |own| *own = *delivery);
+                self.cycle_mut(key.cycle)
+                    .amend_delivery(key.input, |own| *own = Delivery { skipped: own.skipped, ..*delivery });
                 self.accept_input(key, at, shortfall);
             }
             Sighting::Absent(reason) => self.cut_input_off(key, reason),
             Sighting::Short { reason, delivery } => {
-                self.cycle_mut(key.cycle).amend_delivery(key.input, |own| *own = *delivery);
+                self.cycle_mut(key.cycle)
+                    .amend_delivery(key.input, |own| *own = Delivery { skipped: own.skipped, ..*delivery });
                 self.cut_input_off(key, reason);
             }
         }
@@ -118,7 +121,9 @@ impl Engine {
         let (cycle, now) = (&self.cycles[&key.cycle], self.now);
         let input = cycle.input_ref(key.input);
         let proceeds = cycle.graph.input_template(key.input).proceed_on_cutoff;
-        let holds_cycle = !proceeds && !cycle.tolerates_input(key.input);
+        let was_skipped = cycle.was_skipped(key.input);
+        let holds_cycle = !proceeds && !was_skipped && !cycle.tolerates_input(key.input);
+        let reason = if was_skipped { format!("an operator skipped it, and {reason}") } else { reason };
         // It came no sooner than this, which is all that the plan needs to know.
         self.learn_arrival(key, now);
         let state = InputState::CutOff { at: now, reason: reason.clone(), holds_cycle };
@@ -149,7 +154,7 @@ impl Engine {
 
     fn learn_arrival(&mut self, key: InputKey, at: Time) {
         let (cycle, time) = (&self.cycles[&key.cycle], key.cycle.time);
-        if (time..time + PUNCTUAL).contains(&cycle.opened_at) {
+        if (time..time + PUNCTUAL).contains(&cycle.opened_at) && !cycle.was_skipped(key.input) {
             let declared = &cycle.graph[key.input];
             let at = declared.cutoff.map_or(at, |cutoff| at.min(time + cutoff)).max(time);
             let delay = at - (time + declared.expected.unwrap_or_default());

@@ -42,6 +42,7 @@ impl Engine {
         }
         let (id, waits) = (job.id, job.state == JobState::Waiting);
         self.watch_ties(&job);
+        self.watch_journey(&job);
         self.enrol(&job.spec, job.stands_for());
         if let Some(before) = self.jobs.insert(id, job) {
             self.enrol(&before.spec, -before.stands_for());
@@ -189,7 +190,7 @@ impl Engine {
             stake: Stake::of(attempt.request),
         };
         self.history.record_job_start(job, attempt.started);
-        pool.add_tenant((attempt.must_end.unwrap_or(Time::NEVER), attempt.id), tenant);
+        pool.add_tenant(attempt.tenant_key(), tenant);
     }
 
     /// A task at research priority holds its nodes as a job that borrows them would.
@@ -209,7 +210,7 @@ impl Engine {
             forecast: (Time::MIN, Time::MIN),
             stake: Stake::of(attempt.request),
         };
-        pool.add_tenant((attempt.must_end.unwrap_or(Time::NEVER), attempt.id), tenant);
+        pool.add_tenant(attempt.tenant_key(), tenant);
     }
 
     pub(crate) fn evict(&mut self, attempt: AttemptId, claimant: Claimant) {

@@ -298,6 +298,10 @@ impl Engine {
         self.recovering
     }
 
+    fn may_launch(&self) -> bool {
+        !self.halted && !self.recovering
+    }
+
     /// Brings cycles and tasks up to `now`.
     fn advance(&mut self, now: Time) {
         self.now = now;
@@ -326,7 +330,7 @@ impl Engine {
 
     /// A task's start can make others ready, so this goes round until nothing more changes.
     fn dispatch(&mut self, jobs: Jobs) {
-        if self.halted || self.recovering {
+        if !self.may_launch() {
             return self.pools.iter_mut().for_each(|pool| pool.wake = None);
         }
         for pool in (0..self.pools.len() as u16).map(PoolId) {
@@ -379,6 +383,10 @@ impl Engine {
 
     fn note(&mut self, note: Note) {
         self.effects.push(Effect::Note(note));
+    }
+
+    fn stir_all(&mut self) {
+        self.pools.iter_mut().for_each(|pool| pool.stirred = true);
     }
 
     fn set_timer(&mut self, at: Time, timer: Timer) {

@@ -50,7 +50,7 @@ impl Engine {
         if usable as usize == self.nodes.len() {
             return Vec::new();
         }
-        let is_silent = |node: NodeId| matches!(self.node(node).presence, Presence::Silent { .. });
+        let is_silent = |node: NodeId| self.node(node).presence.silent_since().is_some();
         let tasks = self.attempts.values().filter_map(|attempt| match attempt.owner {
             Owner::Task(task) if attempt.ended.is_none() && is_silent(attempt.head) => {
                 Some((task, attempt.head))

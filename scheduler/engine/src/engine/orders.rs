@@ -8,8 +8,8 @@ use super::Engine;
 use crate::cycle::{Chosen, Truth};
 use crate::order::NamePattern;
 use crate::{
-    Action, AttemptId, Cycle, CycleKey, Effect, Note, Order, Owner, Phase, Reach, Record, Refusal,
-    StopReason, Touch,
+    Action, AttemptId, Cycle, CycleKey, Effect, Order, Owner, Phase, Reach, Record, Refusal, StopReason,
+    Touch,
 };
 
 /// What an order comes to in one cycle.
@@ -141,8 +141,7 @@ impl Engine {
                 cycle.reopen(now);
                 cycle
             });
-            let cold_start = self.cycles[&key].cold_start;
-            self.note(Note::CycleOpened { workflow: workflow.name.clone(), cycle: key, cold_start });
+            self.note_opening(key);
         }
         self.cycle_mut(key).ordered = true;
         self.save(|engine| engine.cycles[&key].record());
@@ -177,10 +176,10 @@ impl Engine {
 
         for &input in &chosen.inputs {
             let input = self.cycles[&key].input_key(input);
-            if action == Action::Satisfy {
-                self.effects.push(Effect::Unwatch(input))
-            } else {
-                self.watch(input)
+            match action {
+                Action::Satisfy => self.effects.push(Effect::Unwatch(input)),
+                Action::Skip => self.cutoff_due(input),
+                _ => self.watch(input),
             }
         }
         match action {
@@ -207,8 +206,7 @@ impl Engine {
             cycle
         });
         self.save(|engine| engine.cycles[&key].record());
-        let cold_start = self.cycles[&key].cold_start;
-        self.note(Note::CycleOpened { workflow: workflow.name.clone(), cycle: key, cold_start });
+        self.note_opening(key);
     }
 
     fn touch_of_cycle(&self, now: Time, action: Action, key: CycleKey, stored: &[Record]) -> Touch {

@@ -115,6 +115,7 @@ impl Engine {
             recovering: self.recovering,
             serial: self.planning.serial,
             epoch: self.planning.epoch,
+            revision: self.revision(),
             pool_names: self.pool_names.clone(),
             sizes: self.pools.iter().map(|pool| pool.occupancy.sizes().clone()).collect(),
             sizes_version: self.planning.sizes_version,

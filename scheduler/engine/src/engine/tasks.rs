@@ -101,7 +101,11 @@ impl Engine {
         let task = cycle.task_ref(task);
         if outcome != Outcome::SUCCESS && outcome != Outcome::Stopped {
             let subject = cycle.runtime_subject(graph[key.task].template);
-            self.history.record(&subject, if blameless { LOST } else { FAILED }, ran);
+            self.history.record(
+                &subject,
+                if blameless { LOST } else { FAILED },
+                key.cycle.time - Time::EPOCH,
+            );
         }
         match outcome {
             Outcome::SUCCESS => self.count_success(key, attempt),

@@ -31,8 +31,9 @@ impl Whereabouts {
 }
 
 impl Engine {
+    /// Copies too, which have a head but occupy no nodes.
     pub(super) fn attempts_on(&self, node: NodeId) -> BTreeSet<AttemptId> {
-        let candidates = self.whereabouts.headed_by(node).chain(self.whereabouts.wide.iter().copied());
-        candidates.filter(|id| self.attempts[id].nodes.contains(node)).collect()
+        let wide = self.whereabouts.wide.iter().copied().filter(|id| self.attempts[id].nodes.contains(node));
+        self.whereabouts.headed_by(node).chain(wide).collect()
     }
 }

@@ -113,9 +113,9 @@ impl Snapshot {
         let is_full = |name: &Arc<str>| {
             self.full_limits.iter().any(|(workflow, own)| *workflow == key.cycle.workflow && own == name)
         };
-        let sizes = self.pool_id(cycle.pool_name(template)).map(|pool| &self.sizes[pool.index()]);
+        let pool = self.pool_id(cycle.pool_name(template));
+        let sizes = pool.map(|pool| &self.sizes[pool.index()]);
         let is_shut_out = |account: &&Arc<str>| {
-            let pool = self.pool_id(cycle.pool_name(template));
             pool.is_some_and(|pool| too_few_take(&self.nodes, pool, account, template.request.nodes))
         };
         let has_nodes = !self.nodes.is_empty();
@@ -130,7 +130,6 @@ impl Snapshot {
         } else if let Some(standing) = cycle.bid_standing(key.task) {
             Waiting::InQueue(standing.place.clone())
         } else if has_nodes && sizes.is_none_or(|sizes| sizes.load_of(template.request).is_none()) {
-            let pool = self.pool_id(cycle.pool_name(template));
             let is_unseen = |node: &crate::Node| {
                 Some(node.pool) == pool
                     && node.spec.is_bridge()

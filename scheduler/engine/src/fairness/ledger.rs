@@ -287,8 +287,9 @@ impl Ledger {
     pub fn refuses(&self, account: AccountId, job: Draw, count: u64) -> Option<String> {
         self.with_quotas(account).find_map(|tally| {
             let most = tally.quota.waiting.filter(|&most| tally.waiting() + count > u64::from(most));
+            let more = if count > 1 { format!("; this array has {count}") } else { String::new() };
             let is_full =
-                most.map(|most| format!("may have {most} job(s) waiting, and has {}", tally.waiting()));
+                most.map(|most| format!("may have {most} job(s) waiting, and has {}{more}", tally.waiting()));
             Some(format!("over a quota: {} {}", tally.holder, tally.quota.rules_out(job).or(is_full)?))
         })
     }

@@ -4,27 +4,49 @@ use std::sync::Arc;
 
 use isotach_workflow::Span;
 
-use super::Samples;
+use super::{KEPT, Samples};
 
-/// In a series of run times, the tags of tries that did not succeed. All other tags are hours.
+/// In a series of run times, the tags of tries that did not succeed. Their value tells their cycle from others.
+/// All other tags are hours.
 pub(crate) const FAILED: u32 = 100;
 pub(crate) const LOST: u32 = 101;
+/// A task is taken to have done well in so many cycles before its first.
+const CLEAN_CYCLES: u32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Seen {
     /// Shortest first.
     pub values: Arc<[Span]>,
     pub tries: u32,
-    pub failed: u32,
+    pub failed: Mishaps,
     /// With their node.
-    pub lost: u32,
+    pub lost: Mishaps,
     /// The rank correlation between samples of one cycle, such as members that share a slow disk.
     pub likeness: f64,
 }
 
+/// The tries that went wrong in one way.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Mishaps {
+    pub all: u32,
+    /// One full disk or broken script fails every member at every try. So the worst cycle counts for only one
+    /// more than the next worst, and these are the rest.
+    echoes: u32,
+}
+
+impl Mishaps {
+    fn of(samples: &Samples, wanted: u32) -> Mishaps {
+        let cycles = sorted(samples, |tag| tag == wanted);
+        let counts = cycles.chunk_by(|a, b| a == b).map(|cycle| cycle.len() as u32);
+        let (worst, next) =
+            counts.fold((0, 0), |(worst, next), own| (own.max(worst), own.min(worst).max(next)));
+        Mishaps { all: cycles.len() as u32, echoes: worst.saturating_sub(next + 1) }
+    }
+}
+
 impl Seen {
     pub(super) fn of(samples: &Samples) -> Seen {
-        let tagged = |wanted: u32| samples.0.iter().filter(|(tag, _)| *tag == wanted).count() as u32;
+        let tagged = |wanted: u32| Mishaps::of(samples, wanted);
         let values = sorted(samples, |tag| tag < FAILED);
         let likeness = likeness(samples, &values);
         Seen { values, tries: samples.0.len() as u32, failed: tagged(FAILED), lost: tagged(LOST), likeness }
@@ -32,6 +54,13 @@ impl Seen {
 
     pub(super) fn at_hour(&self, samples: &Samples, hour: u8) -> Seen {
         Seen { values: sorted(samples, |tag| tag == u32::from(hour)), ..*self }
+    }
+
+    /// That one try of a task with so many instances goes wrong in that way.
+    pub fn chance_of(&self, mishaps: Mishaps, instances: usize) -> f64 {
+        let telling = self.tries - self.failed.echoes - self.lost.echoes;
+        let tries = (telling + CLEAN_CYCLES * instances as u32).min(KEPT as u32 + 1);
+        f64::from(mishaps.all - mishaps.echoes) / f64::from(tries)
     }
 
     pub fn quantile(&self, share: f64) -> Span {

@@ -26,7 +26,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use demand::Upcoming;
 pub use fallback::FallbackTimes;
-use part::{Outlook, Part, link_times};
+use part::{Outlook, Part};
 use placement::Order;
 pub(crate) use rehearsal::{Course, Drawn, Played, Rehearsal};
 pub use sketch::{Sketch, Unplaced, sketch};

@@ -10,10 +10,10 @@ use isotach_workflow::{Fact, Gate, Span, Step, TaskIx, Time};
 use rustc_hash::FxHashMap;
 
 use super::outlook::Pass;
+use super::part::{Part, index_of, link_times};
 use super::stays::Stays;
 use super::times::Times;
 use super::urgency::{Rank, Urgencies};
-use super::{Part, link_times};
 use crate::capacity::{Load, Timeline};
 use crate::cycle::{Link, Truth};
 use crate::history::Estimate;
@@ -228,7 +228,7 @@ impl<'a, 'b> Placer<'a, 'b> {
                 Gate::Patient { quorum, .. } => stack.push(gate(*quorum)),
                 Gate::Outside(outside) => {
                     if let Link::Bound { target, selection, .. } = &cycle.links[outside.index()]
-                        && let Ok(target) = self.parts.binary_search_by_key(target, |part| part.cycle.key)
+                        && let Some(target) = index_of(self.parts, *target)
                     {
                         stack.extend(selection.facts.iter().filter_map(|fact| task_of(target, fact)));
                     }
@@ -244,7 +244,7 @@ impl<'a, 'b> Placer<'a, 'b> {
                 let passes = &self.placed.passes;
                 let outside = match part.cycle.graph[gate] {
                     Gate::Outside(outside) => link_times(&part.cycle, outside.index(), now, |key| {
-                        let target = self.parts.binary_search_by_key(&key, |part| part.cycle.key).ok()?;
+                        let target = index_of(self.parts, key)?;
                         Some((passes[target].cycle, &passes[target].stays))
                     })
                     .unwrap_or(part.free.outside[outside.index()]),

@@ -9,6 +9,9 @@ use super::{Borrowers, Passing, Policy, Promised, Protection, Queueing, Victims}
 use crate::Eviction;
 use crate::capacity::Placement;
 
+/// The settings that are chances, or parts of a whole.
+const AT_MOST_ONE: [&str; 4] = ["confidence", "running_confidence", "notice_patience", "big"];
+
 trait Setting {
     fn show(&self) -> String;
     fn set(&mut self, text: &str) -> Result<(), String>;
@@ -26,7 +29,11 @@ impl Policy {
         let Some((_, setting)) = fields.iter_mut().find(|(own, _)| *own == key) else {
             return Err(format!("this policy has no setting `{key}`: it has {}", keys.join(", ")));
         };
-        setting.set(value.trim()).map_err(|cause| format!("{key}: {cause}"))?;
+        let value = value.trim();
+        if AT_MOST_ONE.contains(&key) && value.parse().is_ok_and(|number: f64| number > 1.0) {
+            return Err(format!("{key}: `{value}` is more than 1"));
+        }
+        setting.set(value).map_err(|cause| format!("{key}: {cause}"))?;
         if self.protects != protected {
             self.follow_protects();
         }
@@ -91,11 +98,20 @@ impl Policy {
 }
 
 /// A quantity that cannot be negative.
-trait Quantity: FromStr<Err: Display> + Display + Default + PartialOrd {}
+trait Quantity: FromStr<Err: Display> + Display + Default + PartialOrd {
+    fn is_finite(&self) -> bool {
+        true
+    }
+}
+
 impl Quantity for Span {}
-impl Quantity for f64 {}
 impl Quantity for usize {}
 impl Quantity for bool {}
+impl Quantity for f64 {
+    fn is_finite(&self) -> bool {
+        f64::is_finite(*self)
+    }
+}
 
 impl<T: Quantity> Setting for T {
     fn show(&self) -> String {
@@ -104,6 +120,7 @@ impl<T: Quantity> Setting for T {
 
     fn set(&mut self, text: &str) -> Result<(), String> {
         match text.parse::<T>() {
+            Ok(value) if !value.is_finite() => return Err(format!("`{text}` is not a finite number")),
             Ok(value) if value >= T::default() => *self = value,
             Ok(_) => return Err(format!("`{text}` is less than zero")),
             Err(cause) => return Err(format!("`{text}`: {cause}")),

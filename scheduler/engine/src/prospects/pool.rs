@@ -18,8 +18,8 @@ use crate::{Engine, Eviction, JobId, PoolId};
 /// The facts, as the engine copies them.
 pub(crate) struct PoolQueue {
     now: Time,
-    /// Jobs are held back only until the next plan, which is a moment away.
-    awaits_plan: bool,
+    /// Jobs that fit are held back only until the next plan, or a batch system's answer, which is a moment away.
+    awaits_word: bool,
     sizes: Arc<Sizes>,
     reserved: Timeline,
     likely_ends: Vec<Change>,
@@ -73,7 +73,7 @@ impl Engine {
         });
         PoolQueue {
             now,
-            awaits_plan: !self.planning.covers_all(&self.plan),
+            awaits_word: pool.batch.is_some() || !self.planning.covers_all(&self.plan),
             sizes,
             reserved: self.plan.pools.get(id.index()).map(|it| it.reserved.clone()).unwrap_or_default(),
             likely_ends: pool.batch.as_ref().map_or_else(|| own_ends.collect(), |batch| batch.taken.clone()),
@@ -92,7 +92,7 @@ impl PoolQueue {
         used.add(now, now + self.backlog, sizes.usable_load());
         // What has not started waits at least until something changes.
         let next_change = used.steps().iter().map(|&(at, _)| at).find(|&at| at > now);
-        let from = next_change.filter(|_| !self.awaits_plan).unwrap_or(now);
+        let from = next_change.filter(|_| !self.awaits_word).unwrap_or(now);
         let mut pool = PoolProspects { now, sizes, reserved, used, jobs: FxHashMap::default() };
         for (position, (id, ask, account, draw)) in (1..).zip(self.waiting) {
             let mut budget = budgets.get_mut(&account);

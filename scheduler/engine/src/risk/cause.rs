@@ -6,7 +6,7 @@ use std::sync::Arc;
 use isotach_workflow::{Span, Time};
 
 use super::trace::{Chain, Fault};
-use crate::{InputRef, InputState, Phase, Presence, Snapshot, TaskKey, TaskRef, TaskState};
+use crate::{InputRef, InputState, Phase, Snapshot, TaskKey, TaskRef, TaskState};
 
 /// Its task or input may belong to an earlier cycle, or to another workflow.
 #[derive(Clone, Debug)]
@@ -49,9 +49,9 @@ impl RootCause {
             }
             RootCause::SlowTask { task, .. }
             | RootCause::FailedTask { task, .. }
-            | RootCause::UnreliableTask { task, .. }
             | RootCause::HeldTask { task, .. }
             | RootCause::DroppedTask { task } => format!("task:{task}"),
+            RootCause::UnreliableTask { task, .. } => format!("task:{}", in_any_cycle(task)),
             RootCause::Cycle { workflow, time, .. } => format!("cycle:{workflow}/{}", time.compact()),
             RootCause::TooFewNodes { pool, .. } | RootCause::BatchQueue { pool, .. } => {
                 format!("nodes:{pool}")
@@ -63,6 +63,10 @@ impl RootCause {
             }
         }
     }
+}
+
+fn in_any_cycle(task: &TaskRef) -> String {
+    format!("{}/{}", task.workflow, task.graph.template(task.key.task).name)
 }
 
 /// Puts names to what a trace has found.
@@ -93,11 +97,8 @@ impl Namer<'_> {
         let ((node, since), task) = match chain.doubts.unheard {
             Some(unheard) => (self.snapshot.silent_host(unheard)?, unheard),
             None if self.snapshot.recovering => {
-                let silent = self.snapshot.nodes.iter().find_map(|node| match node.presence {
-                    Presence::Silent { since } => Some((node, since)),
-                    _ => None,
-                });
-                (silent?, task)
+                let mut nodes = self.snapshot.nodes.iter();
+                (nodes.find_map(|node| Some((node, node.presence.silent_since()?)))?, task)
             }
             None => return None,
         };
@@ -183,7 +184,7 @@ impl Namer<'_> {
     fn unreliable(&self, key: TaskKey) -> Option<RootCause> {
         let cycle = self.snapshot.cycle(key.cycle)?;
         let seen = &cycle.lore.runtimes[cycle.graph[key.task].template.index()];
-        Some(RootCause::UnreliableTask { task: self.task(key)?, failed: seen.failed, tries: seen.tries })
+        Some(RootCause::UnreliableTask { task: self.task(key)?, failed: seen.failed.all, tries: seen.tries })
     }
 
     fn task(&self, key: TaskKey) -> Option<TaskRef> {
@@ -208,7 +209,7 @@ impl fmt::Display for RootCause {
             RootCause::FailedTask { task, retried: false } => write!(f, "{task} has failed"),
             RootCause::FailedTask { task, retried: true } => write!(f, "{task} has had to be tried again"),
             RootCause::UnreliableTask { task, failed, tries } => {
-                write!(f, "{task} has failed in {failed} of its last {tries} tries")
+                write!(f, "{} has failed in {failed} of its last {tries} tries", in_any_cycle(task))
             }
             RootCause::HeldTask { task, started: true } => write!(f, "{task} had to wait for an operator"),
             RootCause::HeldTask { task, .. } => write!(f, "{task} waits for an operator"),

@@ -222,7 +222,7 @@ impl<'a> Futures<'a> {
             (self.cycle.graph[pending.task].template, self.cycle.graph.template(pending.task));
         let seen = &self.cycle.lore.runtimes[index.index()];
         let overruns = |takes: Span| template.time_limit.filter(|&limit| takes > limit);
-        if seen.failed + seen.lost == 0 && overruns(first.takes).is_none() {
+        if seen.failed.all + seen.lost.all == 0 && overruns(first.takes).is_none() {
             return first;
         }
         let mut failures = u32::from(self.cycle.task(pending.task).failures);
@@ -231,9 +231,9 @@ impl<'a> Futures<'a> {
         for try_number in 1..=TRIES_FOLLOWED {
             let subject = try_number << 32 | u64::from(pending.task.0);
             let rest = (course.takes - survived).max(Span::ZERO);
-            let exposure =
-                rest.as_secs_f64() / course.takes.as_secs_f64().max(1e-3) / f64::from(seen.tries + 1);
-            let (lost, failed) = (f64::from(seen.lost) * exposure, f64::from(seen.failed) * exposure);
+            let exposure = rest.as_secs_f64() / course.takes.as_secs_f64().max(1e-3);
+            let [lost, failed] =
+                [seen.lost, seen.failed].map(|it| seen.chance_of(it, template.tasks.len()) * exposure);
             let luck = self.roll(dice, subject, Aspect::Failure);
             let stops = if luck < lost {
                 survived + rest.scaled(luck / lost)

@@ -47,6 +47,8 @@ pub struct Risks {
     pub draws: u64,
     /// See [`Engine::epoch`](crate::Engine::epoch).
     pub epoch: u64,
+    /// See [`Engine::revision`](crate::Engine::revision).
+    pub revision: u64,
     /// By key.
     risks: Vec<Risk>,
 }
@@ -177,9 +179,9 @@ fn estimate(snapshot: &Snapshot, supposed: &Supposed, scope: Scope) -> Risks {
             open_deadlines(cycle).map(move |(task, due)| (index, cycle.task_ref(task), due))
         })
         .collect();
-    let (now, epoch) = (snapshot.now, snapshot.epoch);
+    let Snapshot { now, epoch, revision, .. } = *snapshot;
     if deadlines.is_empty() {
-        return Risks { made: now, draws: DRAWS.1, epoch, risks: Vec::new() };
+        return Risks { made: now, draws: DRAWS.1, epoch, revision, risks: Vec::new() };
     }
     let (mut rehearsal, futures) = scope.prepare(snapshot, supposed);
     let ends_in = |rehearsal: &Rehearsal, played: &[Played]| -> Vec<Time> {
@@ -227,7 +229,7 @@ fn estimate(snapshot: &Snapshot, supposed: &Supposed, scope: Scope) -> Risks {
             task,
         }
     };
-    Risks { made: now, draws, epoch, risks: deadlines.into_iter().enumerate().map(risk).collect() }
+    Risks { made: now, draws, epoch, revision, risks: deadlines.into_iter().enumerate().map(risk).collect() }
 }
 
 fn open_deadlines(cycle: &Cycle) -> impl Iterator<Item = (TaskIx, Time)> {

@@ -358,7 +358,8 @@ impl<'a> Tracer<'a> {
             short_history: seen.values.len() < ENOUGH_SAMPLES,
             falls_back: self.falls_back(key),
             unheard: self.snapshot.silent_host(key).map(|_| key),
-            unreliable: (seen.failed > 0).then(|| (seen.failed as f32 / (seen.tries + 1) as f32, key)),
+            unreliable: (seen.failed.all > 0)
+                .then(|| (seen.chance_of(seen.failed, cycle.graph.template(task).tasks.len()) as f32, key)),
         });
         match at < Time::NEVER && start.at < Time::NEVER {
             true => self.slowed(cycle, task, gone(cycle, task, signal), start, at),

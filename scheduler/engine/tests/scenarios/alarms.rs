@@ -144,6 +144,18 @@ fn nodes_that_are_lost_together_are_one_alarm_until_they_are_fenced() {
 }
 
 #[test]
+fn a_lost_node_is_critical_and_names_the_product_that_depends_on_it() {
+    let (mut world, mut desk) = (World::with_nodes(1), Desk::new());
+    world.start("{name: w, tasks: {a: {~ runtime: 1h, deadline: 9h}}}");
+    desk.watch(&mut world, 1);
+    world.cut_off("n0");
+    desk.watch(&mut world, 5);
+    let trouble = &desk.sent[0].2.trouble;
+    assert_eq!((trouble.kind, trouble.severity), (Kind::NodeLost, Severity::Critical));
+    assert_eq!(trouble.products[0].task, "w/20261231T0000Z/a");
+}
+
+#[test]
 fn hindsight_blames_the_greatest_loss_of_time() {
     for (arrival, member, blame) in [
         ("100m", "35m", "obs came 1h20m late"),
@@ -279,4 +291,41 @@ mod board {
         }
         assert_eq!(board.alarms().count(), 0);
     }
+}
+
+#[test]
+fn one_outage_raises_nothing_for_later_cycles_once_it_is_mended() {
+    let (mut world, mut desk) = (World::with_nodes(4), Desk::new());
+    let outage = || [fails_after("1s"), fails_after("1s"), takes("1m")];
+    (1..=4).for_each(|n| world.script(&format!("00:00 member[n={n}]"), outage()));
+    world.script("00:00 post", outage());
+    world.load(
+        "
+         name: w
+         cycles: {every: 1h}
+         tasks:
+           member: {~ each: {n: 1..4}, runtime: 1m, retries: 1}
+           post: {~ needs: member, runtime: 1m, retries: 1, deadline: 30m}",
+    );
+    for failed in ["member", "post"] {
+        desk.watch(&mut world, 3);
+        world.operate(Action::Rerun { downstream: false, in_full: false }, failed);
+    }
+    desk.watch(&mut world, 50);
+    let raised = desk.sent.iter().filter(|(_, news, _)| *news == News::Raised);
+    assert_eq!(raised.map(|(.., alarm)| alarm.trouble.kind).collect::<Vec<_>>(), [Kind::Failed; 2]);
+    let (_, risk) = world.risk_of("01:00 post");
+    assert!(risk.chance_late < 0.2, "{risk:?}");
+}
+
+#[test]
+fn a_task_that_always_fails_is_one_trouble_for_all_the_cycles_to_come() {
+    let mut world = World::with_nodes(1);
+    world.script("model", [fails_after("1m")]);
+    world.load("{name: w, cycles: {every: 1h}, expiry: 50m, tasks: {model: {~ runtime: 5m, deadline: 30m}}}");
+    world.run_until("09:55");
+    let snapshot = world.snapshot();
+    let [trouble] = &troubles(&snapshot, &assess(&snapshot))[..] else { panic!("not one trouble") };
+    assert_eq!(trouble.key, "task:w/model");
+    assert!(trouble.text.starts_with("w/model has failed in"), "{}", trouble.text);
 }

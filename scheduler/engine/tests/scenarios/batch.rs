@@ -207,6 +207,30 @@ fn a_job_waits_in_the_batch_queue_and_a_cancelled_one_leaves_it() {
 }
 
 #[test]
+fn a_job_that_fits_beside_a_running_one_is_expected_to_start_at_once() {
+    let mut world = operator();
+    world.submit(job("running", 2, "1h"));
+    world.run_until("00:05");
+    world.batch.wait = span("1m");
+    let id = world.submit(job("next", 2, "1h"));
+    world.run_until("00:05");
+    assert_eq!(world.engine.queues(world.now).prospects().of(id).unwrap().start, Some(world.now));
+    assert!(matches!(world.engine.job_waits_for(world.now, id), Some(JobWaiting::InQueue(_))));
+}
+
+#[test]
+fn a_job_that_is_changed_bids_for_what_it_now_asks() {
+    let mut world = ordinary_user("10m");
+    let id = world.submit(job("study", 2, "1h"));
+    world.run_until("00:05");
+    let change = Amendment { nodes: Some(4), time_limit: Some(span("3h")), ..Amendment::default() };
+    world.order(Command::Amend(id, Box::new(change)));
+    world.run_until("00:06");
+    let bids = Vec::from_iter(world.batch.wants.bids.iter().map(|bid| (bid.request.nodes, bid.length)));
+    assert_eq!(bids, [(4, Some(span("3h")))]);
+}
+
+#[test]
 fn draining_a_bridge_gives_up_its_reservations() {
     let mut world = operator();
     world.start(SUITE);

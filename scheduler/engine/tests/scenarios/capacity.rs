@@ -9,7 +9,7 @@ fn product(name: &str, priority: i32, runtime: &str, deadline: &str) -> String {
     )
 }
 
-fn booking(name: &str, nodes: Booked, start: &str, length: &str) -> Booking {
+pub fn booking(name: &str, nodes: Booked, start: &str, length: &str) -> Booking {
     let (start, length, reason) = (at(start), span(length), String::new());
     Booking { name: name.into(), pool: None, nodes, start, length, every: None, until: None, reason }
 }

@@ -128,6 +128,27 @@ fn an_input_can_be_satisfied_and_a_task_triggered_past_its_needs() {
 }
 
 #[test]
+fn a_skipped_input_is_cut_off_now_and_degrades_the_cycle() {
+    let mut world = World::with_nodes(1);
+    world.start(
+        "
+         name: w
+         inputs: {obs: {file: obs, cutoff: 5h, on_cutoff: proceed}, radar: {file: radar}}
+         tasks: {a: {~ needs: obs}, b: {~ needs: radar}}",
+    );
+    world.run_until("00:10");
+    world.operate(Action::Skip, "obs");
+    world.take_turn();
+    world.restart();
+    world.run_until("00:20");
+    assert_eq!((world.start_of("a"), world.state_of("b")), (at("00:10"), TaskState::Waiting));
+    assert!(world.cycle_of("a").is_degraded());
+    assert_eq!(names(&world.operate(Action::Skip, "radar"), Reach::Follows), ["b"]);
+    world.run_until("00:30");
+    assert_eq!((world.state_of("b"), world.endings().len()), (TaskState::Skipped, 1));
+}
+
+#[test]
 fn a_higher_priority_goes_first() {
     let mut world = World::with_nodes(1);
     world.start("name: w\nresources: {nodes: 1}\ntasks: {t: {~ each: {n: 1..3}, runtime: 10m}}");

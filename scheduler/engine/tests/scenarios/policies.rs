@@ -95,3 +95,12 @@ fn every_queue_protects_the_cycles_as_the_daemon_runs_it() {
         assert_eq!(forecast_start(tuned(&format!("{name} protect=true"))), at("01:00"), "{name}");
     }
 }
+
+#[test]
+fn a_setting_is_finite_and_a_chance_is_at_most_one() {
+    let takes = |key, value| Policy::default().set(key, value).is_ok();
+    assert!(takes("confidence", "1") && takes("odds", "2"));
+    for (key, value) in [("odds", "inf"), ("odds", "NaN"), ("odds", "-1"), ("confidence", "90")] {
+        assert!(!takes(key, value), "{key}={value}");
+    }
+}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use isotach_workflow::Group;
 
+use crate::ties::after;
 use crate::world::*;
 
 /// One node in each pool: `n0`, `far0` and `twin0`. Each leg of a copy takes a minute.
@@ -204,6 +205,100 @@ fn results_are_sent_home_until_that_works() {
     assert_eq!(world.end_of_job(id), Some(JobEnd::Done));
 }
 
+#[test]
+fn the_files_of_a_held_job_that_is_cancelled_come_home_across_a_restart() {
+    let mut world = site(1.0);
+    let id = behind_a_hog(&mut world, with_files(job("study", 1, "1h")));
+    world.script("study", [Act { outcome: Outcome::Preempted, ..takes("20m") }]);
+    world.run_until("00:10");
+    world.order(Command::Drain { node: "far0".into(), reason: String::new() });
+    world.run_until("00:23");
+    let terms = Terms { hold: Some(Holder::Owner), ..Terms::default() };
+    world.order(Command::Amend(id, Box::new(Amendment { terms, ..Amendment::default() })));
+    world.order(Command::Cancel(id));
+    world.run_until("00:23:30");
+    world.restart();
+    world.run_until("01:00");
+    assert_eq!(world.end_of_job(id), Some(JobEnd::Cancelled));
+    assert_eq!(nodes_of(&world, "receive"), ["far0", "n0"]);
+}
+
+#[test]
+fn no_folder_is_cleared_while_the_scheduler_recovers_or_halts() {
+    for halts in [false, true] {
+        let mut world = site(1.0);
+        world.add_node_to("twin", "twin0", NODE);
+        world.submit(pinned(job("other", 1, "10h"), "twin"));
+        world.script("receive", [fails_after("1m")]);
+        let id = behind_a_hog(&mut world, with_files(job("study", 1, "1h")));
+        world.run_until("00:10");
+        if halts {
+            world.order(Command::Halt);
+        } else {
+            world.cut_off("twin0");
+            world.restore(world.back_up());
+        }
+        world.order(Command::Cancel(id));
+        world.run_until("00:20");
+        assert_eq!(world.engine.is_recovering(), !halts);
+        assert_eq!((world.end_of_job(id), world.runs_of("clear").len()), (Some(JobEnd::Cancelled), 0));
+    }
+}
+
+#[test]
+fn a_lost_node_that_holds_only_a_copy_is_fenced_and_the_files_come_home() {
+    let mut world = site(1.0);
+    world.settings.has_fence_command = true;
+    world.restart();
+    let id = behind_a_hog(&mut world, with_files(job("study", 1, "1h")));
+    world.run_until("00:30");
+    world.order(Command::Cancel(JobId(id.0 - 1)));
+    world.run_until("01:04:30");
+    world.switch_off("n0");
+    world.add_node("n1", NODE);
+    world.run_until("01:10");
+    assert_eq!(world.fence_orders.len(), 1);
+    world.answer_fence_order(0, Ok(()));
+    world.run_until("02:00");
+    assert_eq!(world.end_of_job(id), Some(JobEnd::Done));
+    assert_eq!(nodes_of(&world, "receive"), ["far0", "n0", "n1"]);
+}
+
+#[test]
+fn an_order_to_an_array_passes_over_an_element_whose_results_are_coming_home() {
+    let rename = Box::new(Amendment { name: Some("renamed".into()), ..Amendment::default() });
+    let array = JobId(2);
+    for order in [Command::Cancel(array), Command::Amend(array, rename)] {
+        let mut world = site(1.0);
+        world.submit(pinned(job("hog", 1, "10h"), "default"));
+        world.run_until("00:01");
+        assert_eq!(world.submit_on(with_files(job("study", 1, "1h")), Some("1"), Terms::default()), array);
+        world.run_until("01:03:30");
+        world.order(order);
+        world.run_until("02:00");
+        assert_eq!(world.end_of_job(JobId(3)), Some(JobEnd::Done));
+        assert_eq!(nodes_of(&world, "receive"), ["far0", "n0"]);
+    }
+}
+
+#[test]
+fn a_dependency_that_fails_does_not_give_up_files_that_are_coming_home() {
+    let mut world = site(1.0);
+    let id = behind_a_hog(&mut world, with_files(job("study", 1, "1h")));
+    let hog = JobId(id.0 - 1);
+    world.script("study", [Act { outcome: Outcome::Preempted, ..takes("20m") }]);
+    world.run_until("00:10");
+    world.order(Command::Drain { node: "far0".into(), reason: String::new() });
+    world.run_until("00:23");
+    let terms = after(&[(After::Success, hog)]);
+    world.order(Command::Amend(id, Box::new(Amendment { terms, ..Amendment::default() })));
+    world.order(Command::Cancel(id));
+    world.order(Command::Cancel(hog));
+    world.run_until("01:00");
+    assert_eq!(world.end_of_job(id), Some(JobEnd::Cancelled));
+    assert_eq!(nodes_of(&world, "receive"), ["far0", "n0"]);
+}
+
 const CYCLING: &str = "
     name: w
     cycles: {every: 6h}
@@ -277,6 +372,17 @@ fn a_workflow_is_not_switched_unasked_to_a_pool_that_lacks_its_restart_files() {
     switch(&mut world, false, true).unwrap();
     world.run_until("13:00");
     assert_eq!(nodes_of(&world, "12:00 analysis"), ["far0"]);
+}
+
+#[test]
+fn a_reload_that_takes_the_backup_away_calls_off_a_switch() {
+    let mut world = site(1.0);
+    world.load(CYCLING);
+    world.run_until("00:45");
+    switch(&mut world, false, false).unwrap();
+    world.load(&CYCLING.replace("backup: {pool: far, folder: /far/w}", ""));
+    world.run_until("08:00");
+    assert_eq!(nodes_of(&world, "analysis"), ["n0", "n0"]);
 }
 
 #[test]

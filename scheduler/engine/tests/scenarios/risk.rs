@@ -24,7 +24,7 @@ fn world_with(yaml: &str, obs_after: Option<&str>) -> World {
 }
 
 impl World {
-    fn risk_of(&self, name: &str) -> (Level, Risk) {
+    pub fn risk_of(&self, name: &str) -> (Level, Risk) {
         let risks = assess(&self.snapshot());
         let risk = risks.get(self.key_of(name)).expect("it has no risk");
         (risks.level(risk, self.now), risk.clone())
@@ -170,10 +170,13 @@ fn stale_knowledge_never_shows_as_on_track() {
 
     let node = world.run_of("forecast").nodes[0].clone();
     world.cut_off(&node);
-    world.run_until("00:45:01");
-    let (level, cause) = world.threat_to(LAST);
-    assert!(level >= Level::Unknown);
-    assert_eq!(cause, format!("node:{node}"));
+    // It is suspect at first, and then lost.
+    for clock in ["00:45:01", "00:47"] {
+        world.run_until(clock);
+        let (level, cause) = world.threat_to(LAST);
+        assert!(level >= Level::Unknown, "at {clock}");
+        assert_eq!(cause, format!("node:{node}"));
+    }
 }
 
 #[test]

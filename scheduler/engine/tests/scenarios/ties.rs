@@ -1,8 +1,9 @@
 //! Arrays, dependencies, holds, and the starts that are foreseen.
 
+use crate::capacity::booking;
 use crate::world::*;
 
-fn after(dependencies: &[(After, JobId)]) -> Terms {
+pub fn after(dependencies: &[(After, JobId)]) -> Terms {
     let after = dependencies.iter().map(|&(on, job)| Dependency { on, job }).collect();
     Terms { dependencies: Some(Dependencies { after, ..Dependencies::default() }), ..Terms::default() }
 }
@@ -12,7 +13,7 @@ fn at_once(most: u32) -> Terms {
 }
 
 impl World {
-    fn submit_on(&mut self, job: JobPlan, indices: Option<&str>, terms: Terms) -> JobId {
+    pub fn submit_on(&mut self, job: JobPlan, indices: Option<&str>, terms: Terms) -> JobId {
         self.script(&job.spec.name, [job.act]);
         let indices = indices.map(|indices| indices.parse().unwrap());
         match self.order(Command::SubmitTied(Box::new(TiedJob {
@@ -121,6 +122,55 @@ fn only_an_operator_lifts_an_operators_hold() {
     world.amend(id, Terms { release: Some(Holder::Operator), ..at_once(2) }).unwrap();
     world.run_until("01:00");
     assert_eq!(world.starts_of("a"), times(["00:00", "00:30", "00:30"]));
+}
+
+#[test]
+fn only_a_job_that_asks_for_more_begins_its_wait_afresh() {
+    let none = Amendment::default;
+    for (change, since) in [
+        (Amendment { name: Some("renamed".into()), ..none() }, "00:01"),
+        (Amendment { time_limit: Some(span("30m")), nodes: Some(1), ..none() }, "00:01"),
+        (Amendment { time_limit: Some(span("2h")), ..none() }, "00:30"),
+        (Amendment { nodes: Some(3), ..none() }, "00:30"),
+    ] {
+        let mut world = World::with_nodes(3);
+        world.submit(job("busy", 3, "1h"));
+        world.run_until("00:01");
+        let id = world.submit(job("waiting", 2, "1h"));
+        world.run_until("00:30");
+        world.order(Command::Amend(id, Box::new(change.clone())));
+        let ties = world.engine.job(id).unwrap().ties.as_ref().unwrap();
+        assert_eq!(ties.free_since, Some(at(since)), "{change:?}");
+    }
+}
+
+#[test]
+fn a_booking_that_is_removed_leaves_no_job_waiting_for_it() {
+    let mut world = World::with_nodes(1);
+    world.order(Command::Book(booking("course", Booked::Count(1), "00:00", "9h")));
+    let pupil = |name| job(name, 1, "1h").in_booking("course");
+    let array = world.submit_on(pupil("a"), Some("1-100"), Terms::default());
+    let held = world.submit_on(pupil("held"), None, Terms { hold: Some(Holder::Owner), ..Terms::default() });
+    world.run_until("00:10");
+    world.order(Command::Unbook { name: "course".into() });
+    world.run_until("00:20");
+    world.switch_off("n0");
+    world.reconnect("n0");
+    world.run_until("02:00");
+    assert_eq!(world.starts_of("a"), times(["00:00", "00:20"]));
+    let ends = [array, JobId(array.0 + 1), held].map(|id| world.end_of_job(id));
+    assert_eq!(ends, [JobEnd::Cancelled, JobEnd::Done, JobEnd::Cancelled].map(Some));
+}
+
+#[test]
+fn urgency_reaches_an_arrays_queued_elements_and_one_that_is_far_behind() {
+    let mut world = World::with_nodes(1);
+    let array = world.submit_on(job("a", 1, "1h"), Some("1-100"), Terms::default());
+    world.run_until("00:01");
+    let [queued, last] = [2, 100].map(|index| JobId(array.0 + index));
+    world.order(Command::SetUrgency { job: array, percent: Some(50) });
+    world.order(Command::SetUrgency { job: last, percent: Some(90) });
+    assert_eq!([queued, last].map(|id| world.engine.job(id).unwrap().spec.urgency), [Some(50), Some(90)]);
 }
 
 #[test]

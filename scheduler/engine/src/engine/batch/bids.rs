@@ -254,9 +254,11 @@ impl Engine {
             && self.research_lacks(&spec.counts, self.now, queued.length).is_none()
     }
 
+    /// As a task's, it changes with whatever the batch system would have to be asked again.
     fn job_key(&self, id: JobId) -> String {
         let job = &self.jobs[&id];
-        format!("job {id} {} {}", job.tries, job.submitted.millis())
+        let terms = (job.spec.request.to_string(), job.spec.time_limit, job.spec.eviction != Eviction::None);
+        format!("job {id} {} {} {:x}", job.tries, job.submitted.millis(), FxBuildHasher.hash_one(terms))
     }
 }
 

@@ -128,7 +128,10 @@ impl Engine {
     /// Where in a batch queue the job waits.
     pub(crate) fn place_of_job(&self, job: JobId) -> Option<Arc<str>> {
         let mut batches = self.pools.iter().filter_map(|pool| pool.batch.as_ref());
-        batches.find_map(|batch| Some(batch.standings.get(&batch.jobs.get(&job)?.key)?.place.clone()))
+        batches.find_map(|batch| {
+            let standing = batch.standings.get(&batch.jobs.get(&job)?.key);
+            Some(standing.map_or_else(|| "for the batch system to queue it".into(), |it| it.place.clone()))
+        })
     }
 
     pub(super) fn leave_to_batch_system(&self, pool: PoolId, deed: &str) -> Result<(), Refusal> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use isotach_workflow::{Span, Time};
+use isotach_workflow::{Request, Span, Time};
 
 use super::compare::{Outlooks, QUEUE_DEPTH};
 use super::{MoveNews, Timing};
@@ -18,9 +18,16 @@ const BRIEF: Span = Span::HOUR;
 #[derive(Default)]
 struct Round {
     outlooks: Outlooks,
-    /// For each pool, the jobs that are on their way, and the nodes that they and this round's newcomers want.
-    inbound: BTreeMap<PoolId, (u32, u32)>,
+    inbound: BTreeMap<PoolId, Inbound>,
     has_moved: bool,
+}
+
+/// What is on its way to one pool.
+#[derive(Default)]
+struct Inbound {
+    copies: u32,
+    /// What those jobs and this round's newcomers want.
+    nodes: u32,
 }
 
 /// A pool that a job could go to.
@@ -35,7 +42,7 @@ impl Engine {
     /// Call after dispatch, so that each pool's own jobs have had their turn.
     pub(in crate::engine) fn balance(&mut self) {
         self.moves.balance_due = None;
-        if self.settings.group.pools.len() < 2 || self.jobs.is_empty() || self.halted || self.recovering {
+        if self.settings.group.pools.len() < 2 || self.jobs.is_empty() || !self.may_launch() {
             return;
         }
         let (now, patience) = (self.now, self.settings.group.patience.max(PAUSE));
@@ -67,8 +74,8 @@ impl Engine {
         self.moves.balance_due = Some(self.moves.balance_due.map_or(time, |due| due.min(time)));
     }
 
-    fn inbound(&self) -> BTreeMap<PoolId, (u32, u32)> {
-        let mut inbound = BTreeMap::<PoolId, (u32, u32)>::new();
+    fn inbound(&self) -> BTreeMap<PoolId, Inbound> {
+        let mut inbound = BTreeMap::<PoolId, Inbound>::new();
         for cargo in &self.moves.travellers {
             let Cargo::Job(id) = cargo else { continue };
             let Some((job, journey)) = self.job(*id).and_then(|job| Some((job, job.journey.as_ref()?)))
@@ -78,9 +85,9 @@ impl Engine {
             let to =
                 journey.ferry.trip.as_ref().filter(|_| journey.ended.is_none()).map(|trip| &*trip.to.pool);
             if let Some(pool) = to.and_then(|to| self.pool_id(Some(to))) {
-                let (jobs, nodes) = inbound.entry(pool).or_default();
+                let Inbound { copies, nodes } = inbound.entry(pool).or_default();
                 let wanted = *nodes + job.spec.request.nodes;
-                *jobs += 1;
+                *copies += 1;
                 // One that is sent ahead of its turn has no use for the nodes that are idle now.
                 if wanted <= self.pools[pool.index()].occupancy.idle_count() {
                     *nodes = wanted;
@@ -102,13 +109,8 @@ impl Engine {
         }
         for id in fitting {
             let Some(since) = self.free_to_go(id) else { continue };
-            let (job, patient_until) = (&self.jobs[&id], since + self.settings.group.patience);
-            let is_new = |pool: &PoolId| !job.queues_in(&self.pool_names[pool.index()]);
-            let idle: Vec<_> = self
-                .open_to(&job.spec)
-                .filter(is_new)
-                .filter(|&pool| self.has_room(id, pool, round))
-                .collect();
+            let patient_until = since + self.settings.group.patience;
+            let idle = self.other_pools_with_room(id, round);
             if idle.is_empty() {
                 continue;
             }
@@ -154,12 +156,7 @@ impl Engine {
             {
                 continue;
             }
-            let is_new = |pool: &PoolId| *self.pool_names[pool.index()] != *job.pool();
-            let idle: Vec<_> = self
-                .open_to(&job.spec)
-                .filter(is_new)
-                .filter(|&pool| self.has_room(id, pool, round))
-                .collect();
+            let idle = self.other_pools_with_room(id, round);
             if idle.is_empty() || !self.may_retry(&Cargo::Job(id)) {
                 continue;
             }
@@ -170,7 +167,7 @@ impl Engine {
             let to = self.count_in(id, &offer, round);
             let journey = self.journey_of(id);
             (journey.bound_for, journey.uprooted) = (Some(to.clone()), uprooted + 1);
-            self.save_cargo(&Cargo::Job(id));
+            self.save_job(id);
             self.tell_of_move(Cargo::Job(id), MoveNews::Uprooted { to, gain });
             self.stop(attempt, StopReason::Evicted);
         }
@@ -184,12 +181,19 @@ impl Engine {
             .then_some(since)
     }
 
+    /// Of those that it may go to, and where it neither runs nor waits.
+    fn other_pools_with_room(&self, id: JobId, round: &Round) -> Vec<PoolId> {
+        let job = &self.jobs[&id];
+        let is_new = |pool: &PoolId| !job.queues_in(&self.pool_names[pool.index()]);
+        self.open_to(&job.spec).filter(is_new).filter(|&pool| self.has_room(id, pool, round)).collect()
+    }
+
     /// Whether the job could start there now, beside the reservations and the jobs that are on their way.
     fn has_room(&self, id: JobId, pool: PoolId, round: &Round) -> bool {
         let (job, occupancy) = (&self.jobs[&id], &self.pools[pool.index()].occupancy);
         let (request, spoken_for) =
-            (job.spec.request, round.inbound.get(&pool).map_or(0, |&(_, nodes)| nodes));
-        let with_others = isotach_workflow::Request { nodes: request.nodes + spoken_for, ..request };
+            (job.spec.request, round.inbound.get(&pool).map_or(0, |inbound| inbound.nodes));
+        let with_others = Request { nodes: request.nodes + spoken_for, ..request };
         let is_clear = |ceiling| self.clear_of_reservations(job, pool, self.now, ceiling) == Some(self.now);
         let spares_kept_nodes = || {
             let mut length = self.time_left(job, pool) + job.spec.grace;
@@ -201,7 +205,7 @@ impl Engine {
         };
         occupancy.might_fit(with_others)
             && spares_kept_nodes()
-            && self.batch_wait(pool, with_others).is_none_or(|wait| wait == isotach_workflow::Span::ZERO)
+            && self.batch_wait(pool, with_others).is_none_or(|wait| wait == Span::ZERO)
             && self.ceiling_for(job, pool).is_ok_and(is_clear)
             && occupancy.find(request, &self.bar(Some(&job.spec.user), Default::default()), None).is_some()
     }
@@ -213,7 +217,8 @@ impl Engine {
             rows.iter().filter(|row| row.is_there).filter_map(|row| row.timing.ok()).map(|it| it.end()).min();
         let offers = rows.iter().filter(|row| !row.is_there).filter_map(|row| {
             let (pool, timing) = (self.pool_id(Some(&row.pool))?, row.timing.ok()?);
-            let is_busy = round.inbound.get(&pool).is_some_and(|&(jobs, _)| jobs >= group.copies_at_once);
+            let is_busy =
+                round.inbound.get(&pool).is_some_and(|inbound| inbound.copies >= group.copies_at_once);
             let gain = staying.map_or(Some(Span::DAY), |end| {
                 Some(end - timing.end()).filter(|&gain| gain > group.least_gain.max((end - self.now) / 10))
             });
@@ -224,15 +229,14 @@ impl Engine {
 
     fn take_offer(&mut self, id: JobId, offer: &Offer, round: &mut Round) {
         let to = self.count_in(id, offer, round);
-        self.journey_of(id);
         self.send_to(id, to);
     }
 
     /// Returns the pool's name.
     fn count_in(&self, id: JobId, offer: &Offer, round: &mut Round) -> Arc<str> {
         let (job, name) = (&self.jobs[&id], &self.pool_names[offer.pool.index()]);
-        let (jobs, nodes) = round.inbound.entry(offer.pool).or_default();
-        *jobs += u32::from(self.place_in(job, name).is_none());
+        let Inbound { copies, nodes } = round.inbound.entry(offer.pool).or_default();
+        *copies += u32::from(self.place_in(job, name).is_none());
         *nodes += job.spec.request.nodes;
         if let Some(outlook) = round.outlooks.get_mut(&offer.pool) {
             outlook.expect(job.spec.request, offer.timing.start, offer.timing.run);

@@ -10,7 +10,7 @@ use super::MoveNews;
 use crate::engine::attempts::Dispatch;
 use crate::{
     Attempt, AttemptId, Cargo, Engine, Ferry, JobId, Journey, Leg, NodeId, Outcome, Owner, Place, Presence,
-    Record, Setback, StopReason, Trip, Work,
+    Setback, StopReason, Trip, Work,
 };
 
 const FIRST_RETRY: Span = Span::from_secs(5);
@@ -90,7 +90,11 @@ impl Engine {
 
     /// Has the copies of an ending job's files removed, if the newest are at home. It is tried once: to fail
     /// costs only room. Sooner would not be safe, since a crash may lose the record of where the job went next.
+    /// For that reason they are also left during a recovery.
     pub(in crate::engine) fn clear_folders(&mut self, id: JobId) {
+        if !self.may_launch() {
+            return;
+        }
         let is_home = |journey: &&Journey| journey.places.iter().any(|place| place.folder.is_none());
         let Some(journey) = self.jobs.get(&id).and_then(|job| job.journey.as_deref()).filter(is_home) else {
             return;
@@ -193,6 +197,11 @@ impl Engine {
         later.inspect(|&at| self.moves.retry_at(at)).is_none()
     }
 
+    /// Call after beginning a trip that must be tried until it works, since it may have failed at once.
+    pub(super) fn wake_for_retry(&mut self, cargo: &Cargo) {
+        self.may_retry(cargo);
+    }
+
     pub(super) fn ferry(&self, cargo: &Cargo) -> Option<&Ferry> {
         Some(match cargo {
             Cargo::Job(job) => &self.jobs.get(job)?.journey.as_ref()?.ferry,
@@ -209,13 +218,11 @@ impl Engine {
 
     pub(super) fn save_cargo(&mut self, cargo: &Cargo) {
         match cargo {
-            Cargo::Job(job) if self.jobs.contains_key(job) => {
-                self.save(|engine| Record::Job(engine.jobs[job].clone()))
-            }
+            Cargo::Job(job) if self.jobs.contains_key(job) => self.save_job(*job),
             Cargo::Job(_) => {}
             Cargo::Workflow(name) => {
                 let id = self.workflow_id(name).expect("a workflow is never unloaded");
-                self.save(|engine| engine.calendars[id.index()].record());
+                self.save_calendar(id);
             }
         }
     }

@@ -7,19 +7,21 @@ mod backups;
 mod balance;
 mod compare;
 mod ferries;
+mod orders;
 mod roamers;
 mod standby;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use isotach_workflow::Time;
+use isotach_workflow::{Span, Time};
 
 pub use compare::{Bar, Destination, Timing};
-pub use standby::{Standby, SwitchOrder};
+pub use orders::SwitchOrder;
+pub use standby::Standby;
 
 use super::Engine;
-use crate::{Cargo, JobId, PoolId, Setback};
+use crate::{Cargo, JobId, Note, PoolId, Setback};
 
 #[derive(Default)]
 pub(super) struct Moves {
@@ -44,7 +46,7 @@ pub enum MoveNews {
     /// The job is told to save its work, which it should finish so much sooner there.
     Uprooted {
         to: Arc<str>,
-        gain: isotach_workflow::Span,
+        gain: Span,
     },
     Copying {
         from: Arc<str>,
@@ -79,7 +81,7 @@ impl Engine {
     /// Takes each trip and each switch as far as it can go.
     pub(super) fn review_moves(&mut self) {
         self.moves.retry_due = None;
-        if !self.halted && !self.recovering {
+        if self.may_launch() {
             self.review_trips();
             self.review_stays();
         }
@@ -91,6 +93,6 @@ impl Engine {
     }
 
     fn tell_of_move(&mut self, of: Cargo, news: MoveNews) {
-        self.note(crate::Note::Move { of, news });
+        self.note(Note::Move { of, news });
     }
 }

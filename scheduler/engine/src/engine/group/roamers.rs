@@ -85,6 +85,11 @@ impl Engine {
         job.journey.as_ref().map_or(0, |journey| journey.moves) + u32::from(moves)
     }
 
+    /// Its files must travel on after a restart, even while a tie keeps it out of every queue.
+    pub(in crate::engine) fn watch_journey(&mut self, job: &Job) {
+        self.moves.travellers.extend(job.journey.is_some().then_some(Cargo::Job(job.id)));
+    }
+
     /// Puts a job that waits in each queue where it belongs, and lets the other pools know of it.
     pub(in crate::engine) fn queue_everywhere(&mut self, id: JobId) {
         let job = &self.jobs[&id];
@@ -180,7 +185,7 @@ impl Engine {
         let Some(to) = home.or_else(|| journey.bound_for.clone()) else { return false };
         if !self.lingers(&Owner::Job(id)) && self.may_retry(&Cargo::Job(id)) {
             self.send_to(id, to);
-            self.may_retry(&Cargo::Job(id));
+            self.wake_for_retry(&Cargo::Job(id));
         }
         true
     }
@@ -199,7 +204,7 @@ impl Engine {
         if let Some(end) = journey.ended {
             return self.end_job(id, end, now);
         }
-        self.save_cargo(&Cargo::Job(id));
+        self.save_job(id);
         self.stop_looking(id);
         self.queue_job(id);
         self.tell_of_move(Cargo::Job(id), MoveNews::Joined { pool });
@@ -222,16 +227,16 @@ impl Engine {
         self.stop_looking(id);
         self.abandon_trip(&Cargo::Job(id));
         if may_be_away {
-            self.jobs.entry(id).and_modify(|job| job.state = JobState::Waiting);
+            self.job_mut(id).state = JobState::Waiting;
             let journey = self.journey_of(id);
             (journey.ended, journey.bound_for, journey.ferry.setback) = (Some(end), None, None);
             self.moves.travellers.insert(Cargo::Job(id));
-            self.save_cargo(&Cargo::Job(id));
+            self.save_job(id);
         }
         may_be_away
     }
 
     pub(super) fn journey_of(&mut self, id: JobId) -> &mut crate::Journey {
-        self.jobs.get_mut(&id).expect("only a live job moves").journey_mut()
+        self.job_mut(id).journey_mut()
     }
 }

@@ -3,19 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use isotach_workflow::Time;
+use isotach_workflow::{Span, Time};
 
 use crate::alarms::{Kind, Severity, Trouble};
-use crate::{Engine, Place, Stay, WorkflowId};
-
-#[derive(Clone, Debug)]
-pub struct SwitchOrder {
-    pub workflow: Arc<str>,
-    /// To its primary pool.
-    pub back: bool,
-    /// Open cycles start again there, and do not end where they are.
-    pub at_once: bool,
-}
+use crate::{Engine, Place, Presence, Stay, WorkflowId};
 
 #[derive(Clone, Debug)]
 pub struct Standby {
@@ -33,6 +24,16 @@ pub struct Standby {
     pub(super) here_is_lost: bool,
     pub(super) there_is_up: bool,
     pub(super) on_loss: bool,
+}
+
+/// How a pool as a whole is heard from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Contact {
+    /// Some node is connected.
+    Up,
+    /// None is, but not all are known to be gone.
+    Unheard,
+    Lost,
 }
 
 impl Engine {
@@ -57,21 +58,39 @@ impl Engine {
         let needs_files = !shares_files && workflow.restart_files(Time::EPOCH).next().is_some();
         let is_current =
             stay.copied.as_ref().is_some_and(|it| it.cycles_ended == stay.cycles_ended && it.to == there);
-        let (here_is_up, here_is_lost) = self.reach_of(&here.pool);
+        let contact = self.contact_with(&here.pool);
         Some(Standby {
             workflow: workflow.name.clone(),
             shares_files,
             needs_files,
             is_behind: needs_files && !is_current,
             can_copy: group.pool(&there.pool).is_some_and(|pool| pool.copy.is_some()),
-            here_is_up,
-            here_is_lost,
-            there_is_up: self.reach_of(&there.pool).0,
+            here_is_up: contact == Contact::Up,
+            here_is_lost: contact == Contact::Lost,
+            there_is_up: self.contact_with(&there.pool) == Contact::Up,
             on_loss: backup.is_some_and(|backup| backup.on_loss),
             stay,
             here,
             there,
         })
+    }
+
+    fn contact_with(&self, pool: &str) -> Contact {
+        let Some(id) = self.pool_id(Some(pool)) else { return Contact::Unheard };
+        let state = &self.pools[id.index()];
+        let presences = || self.agents_in(pool).map(|(_, node)| node.presence);
+        let is_gone = |presence| matches!(presence, Presence::Lost { .. } | Presence::Fenced);
+        if !state.occupancy.sizes().usable().is_empty() && !self.lacks_bridge(id) {
+            Contact::Up
+        } else if state.batch.as_ref().is_some_and(|batch| batch.is_down()) {
+            Contact::Lost
+        } else if presences().any(|it| it == Presence::Connected) {
+            Contact::Up
+        } else if presences().next().is_some() && presences().all(is_gone) {
+            Contact::Lost
+        } else {
+            Contact::Unheard
+        }
     }
 }
 
@@ -139,7 +158,7 @@ impl Standby {
         };
         let trouble = Trouble::new(format!("backup:{name}/{key}"), Kind::Backup, severity, self.to_string());
         // Nodes take a moment to find a scheduler that has just started.
-        let confirm = isotach_workflow::Span::from_secs(if key == "behind" { 10 } else { 0 });
+        let confirm = Span::from_secs(if key == "behind" { 10 } else { 0 });
         Some(Trouble { workflow: Some(name.clone()), remedy, confirm, ..trouble })
     }
 }

@@ -156,8 +156,7 @@ impl World {
                 }
             }
             if self.is_up {
-                let effects = self.engine.decide_and_plan(self.now);
-                self.carry_out(effects);
+                self.take_turn();
             }
             let due = self.agenda.first_key_value().map(|(&(due, _), _)| due);
             let next = due.into_iter().chain(self.engine.next_wake().filter(|_| self.is_up)).min();
@@ -167,6 +166,12 @@ impl World {
             self.now = self.now.max(next);
         }
         self.now = until;
+    }
+
+    /// Nothing that the engine asks for is answered yet.
+    pub fn take_turn(&mut self) {
+        let effects = self.engine.decide_and_plan(self.now);
+        self.carry_out(effects);
     }
 
     fn carry_out(&mut self, effects: Vec<Effect>) {
