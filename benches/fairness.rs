@@ -11,7 +11,7 @@ use isotach_engine::fairness::Rules;
 use isotach_engine::{
     Command, Effect, Engine, Event, JobSpec, NodeId, NodeSpec, Outcome, Policy, Report, Settings, Start,
 };
-use isotach_sim::{AsDeclared, History, Job, Scenario, Summary, Trace, Who, simulate};
+use isotach_sim::{AsDeclared, History, Job, Scenario, Summary, Trace, simulate};
 use isotach_workflow::{Amount, Request, Span, Time};
 
 const POLICIES: [&str; 2] = ["isotach", "blprb"];
@@ -156,7 +156,7 @@ fn shares(name: &str, trace: &Trace, policy: &str) {
 fn parts(scenario: &Scenario, history: &History, from: Span, to: Span) -> String {
     let mut used = [0.0; TARGETS.len()];
     for stretch in &history.stretches {
-        let Who::Job { index, .. } = stretch.who else { continue };
+        let Some(index) = stretch.job() else { continue };
         let overlap = stretch.end.min(scenario.zero + to) - stretch.start.max(scenario.zero + from);
         used[group_of(&scenario.jobs[index])] +=
             f64::from(stretch.request.nodes) * overlap.as_secs_f64().max(0.0);

@@ -1,4 +1,4 @@
-//! The commands, at a usual size and at ten times that. None should take much over ten times as long.
+//! Commands and endpoints, at a usual size and at ten times that. None should take much over ten times as long.
 //!
 //! The suite is written out task by task, in block style, and each task has its own script, run time and deadline.
 //! Every hundredth has an input. The queue holds as many jobs as the suite has tasks, of 96 sizes and limits.
@@ -18,7 +18,7 @@ const GROUPS: usize = 100;
 const CYCLE: &str = "w/2100010100";
 
 /// In this order, since some change the state. `edit` changes the file, `restart` is up to the first status, `fill`
-/// submits the queue over gRPC, and `TENTH` names every tenth job.
+/// submits the queue over gRPC, and `TENTH` names every tenth job. A path is asked of the REST API, or is `/metrics`.
 const STEPS: &[&str] = &[
     "check flows/w.yaml",
     "plan flows/w.yaml --cycle 2100010100",
@@ -32,6 +32,18 @@ const STEPS: &[&str] = &[
     "why CYCLE/g0/t99",
     "what-if --late obs0=10m",
     "inputs --all",
+    "tokens create --role administrator",
+    "/status",
+    "/status?all=true",
+    "/why",
+    "/why?of=CYCLE/g0/t99",
+    "/deadlines",
+    "/cycles?workflow=w",
+    "/cycles/CYCLE",
+    "/cycles/CYCLE/task?name=g0/t99",
+    "/inputs",
+    "/capacity",
+    "/metrics",
     "hold CYCLE --yes",
     "release CYCLE --yes",
     "deadline CYCLE --by 1h --yes",
@@ -40,6 +52,8 @@ const STEPS: &[&str] = &[
     "reload --yes",
     "mark-done CYCLE --yes",
     "report --until 2101010100",
+    "/report?since=2020010100&until=2101010100",
+    "/events?from=1",
     "rerun CYCLE g0/t0 --downstream --yes",
     "restart",
     "fill",
@@ -54,6 +68,25 @@ const STEPS: &[&str] = &[
     "projects",
     "quotas",
     "priorities",
+    "/status",
+    "/jobs",
+    "/jobs?names=100",
+    "/jobs/100",
+    "/attempts?of=100",
+    "/search/jobs",
+    "/search/jobs?name=absent",
+    "/search/nodes",
+    "/nodes",
+    "/nodes/HOST",
+    "/nodes/HOST/history",
+    "/gaps",
+    "/capacity",
+    "/utilization",
+    "/usage",
+    "/fairness",
+    "/bookings",
+    "/users",
+    "/metrics",
     "hold TENTH",
     "change TENTH --time 2h",
     "release TENTH",
@@ -61,6 +94,10 @@ const STEPS: &[&str] = &[
     "jobs --all",
     "audit",
     "alarms",
+    "/jobs?all=true",
+    "/audit",
+    "/audit?about=absent",
+    "/alarms?all=true",
     "backup copy",
     "restart",
 ];
@@ -80,7 +117,8 @@ fn main() {
     for ((step, small), large) in STEPS.iter().zip(small).zip(large).filter(|((step, _), _)| **step != "edit")
     {
         let ratio = large.div_duration_f64(small);
-        println!("{:>9} {:>9} {ratio:>5.1}  {step}", small.as_millis(), large.as_millis());
+        let [small, large] = [small, large].map(|it| it.as_secs_f64() * 1e3);
+        println!("{small:>9.1} {large:>9.1} {ratio:>5.1}  {step}");
     }
 }
 
@@ -91,7 +129,12 @@ fn play(tasks: usize) -> Vec<Duration> {
     let write = |script| std::fs::write(folder.join("flows/w.yaml"), suite(tasks, script)).unwrap();
     write("first");
     let tenth: Vec<_> = (10..=tasks).step_by(10).map(|id| id.to_string()).collect();
+    let mut token = String::new();
     let time = |&step: &&str| {
+        if step.starts_with('/') {
+            // Some answers are kept for a second, and one that is kept shows nothing of its cost.
+            std::thread::sleep(Duration::from_millis(1100));
+        }
         let began = Instant::now();
         match step {
             "edit" => write("second"),
@@ -101,6 +144,11 @@ fn play(tasks: usize) -> Vec<Duration> {
                 run(folder, "status");
             }
             "fill" => fill(folder, tasks),
+            "tokens create --role administrator" => {
+                let output = isotach(folder, step).stdout(Stdio::piped()).output().unwrap();
+                token = String::from_utf8(output.stdout).unwrap();
+            }
+            _ if step.starts_with('/') => get(folder, step, token.trim()),
             _ => run(folder, &step.replace("TENTH", &tenth.join(" "))),
         }
         began.elapsed()
@@ -121,6 +169,19 @@ async fn fill(folder: &Path, jobs: usize) {
     };
     let submit = async |n| _ = client.clone().submit(job(n)).await.unwrap();
     stream::iter(0..jobs as u32).for_each_concurrent(256, submit).await;
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn get(folder: &Path, path: &str, token: &str) {
+    let log = std::fs::read_to_string(folder.join("log")).unwrap();
+    let site = log.split("listening on ").nth(1).unwrap().split_whitespace().next().unwrap();
+    let base = if path == "/metrics" { "" } else { "/api/v1" };
+    let path = path.replace("CYCLE", CYCLE).replace("HOST", &isotach_agents::host_name());
+    let url = reqwest::Url::parse(site).unwrap().join(&format!("{base}{path}")).unwrap();
+    let http = isotach_server::http::client_for(&url).no_proxy().build().unwrap();
+    let answer = http.get(url).bearer_auth(token).send().await.unwrap();
+    let (status, text) = (answer.status(), answer.text().await.unwrap());
+    assert!(status.is_success(), "{path}: {text}");
 }
 
 /// No input ever comes, so nothing runs.
@@ -158,7 +219,8 @@ fn run(folder: &Path, line: &str) {
 
 fn serve(folder: &Path) -> Server {
     let log = std::fs::File::create(folder.join("log")).unwrap();
-    let mut server = Server(isotach(folder, "serve flows --cores 128").stderr(log).spawn().unwrap());
+    let line = "serve flows --cores 128 --listen 127.0.0.1:0";
+    let mut server = Server(isotach(folder, line).stderr(log).spawn().unwrap());
     while !std::fs::read_to_string(folder.join("log")).unwrap().contains("serving") {
         assert!(server.0.try_wait().unwrap().is_none(), "the scheduler has stopped");
         std::thread::sleep(Duration::from_millis(2));

@@ -1,19 +1,24 @@
 //! Reaching the scheduler from a command.
 
+use std::error::Error;
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use isotach_proto::client::Anchor;
 use isotach_proto::client::access_client::AccessClient;
+use isotach_proto::client::desk_client::DeskClient;
+use isotach_proto::client::fairness_client::FairnessClient;
 use isotach_proto::client::inputs_client::InputsClient;
+use isotach_proto::client::machines_client::MachinesClient;
 use isotach_proto::client::scheduler_client::SchedulerClient;
-use isotach_proto::{Address, tls};
+use isotach_proto::client::{Anchor, REASON_HEADER, Submission, Submitted};
+use isotach_proto::{Address, one_call, socket, socket_of_state, tls};
 use isotach_server::{Api, client_service};
 use tonic::body::Body;
 use tonic::codegen::http;
+use tonic::metadata::MetadataValue;
 use tonic::service::interceptor::InterceptedService;
-use tonic::{Code, Response, Status};
+use tonic::{Code, Request, Response, Status};
 use tower::util::BoxCloneService;
 use tower::{BoxError, ServiceExt};
 
@@ -34,34 +39,36 @@ pub struct Target {
     scheduler: Vec<String>,
 }
 
+/// Declares a method for each service. Its client takes answers of any size, where tonic stops at 4 MiB.
+macro_rules! callers {
+    ($($method:ident: $client:ident,)*) => {$(
+        /// Runs `calls` against the scheduler or, if none is running, against the state that it left.
+        pub fn $method<T>(&self, calls: impl AsyncFnOnce(&mut $client<Service>) -> Result<T>) -> Result<T> {
+            self.with_service(async |it| calls(&mut $client::new(it).max_decoding_message_size(usize::MAX)).await)
+        }
+    )*};
+}
+
 impl Target {
-    /// Runs `calls` against the scheduler or, if none is running, against the state that it left.
-    pub fn with_client<T>(&self, calls: impl AsyncFnOnce(&mut Client) -> Result<T>) -> Result<T> {
-        self.with_service(async |it| calls(&mut Client::new(it).max_decoding_message_size(usize::MAX)).await)
+    callers! {
+        with_client: SchedulerClient,
+        with_access: AccessClient,
+        with_desk: DeskClient,
+        with_fairness: FairnessClient,
+        with_inputs: InputsClient,
+        with_machines: MachinesClient,
     }
 
-    /// As [`Target::with_client`], for users, tokens and the audit log.
-    pub fn with_access<T>(
-        &self,
-        calls: impl AsyncFnOnce(&mut AccessClient<Service>) -> Result<T>,
-    ) -> Result<T> {
-        self.with_service(async |it| {
-            calls(&mut AccessClient::new(it).max_decoding_message_size(usize::MAX)).await
-        })
+    /// Scripts submit by the thousand, so a scheduler on this host is asked by the shortest way.
+    pub fn submit(&self, submission: Submission) -> Result<Submitted> {
+        let local = self.state.as_deref().filter(|_| self.scheduler.is_empty());
+        match local.map(|state| socket::connect(&socket_of_state(state))) {
+            Some(Ok(socket)) => one_call::submit(socket, &submission).map_err(refusal),
+            _ => self.with_client(async |client| reply(client.submit(submission).await)),
+        }
     }
 
-    /// As [`Target::with_client`], for inputs.
-    pub fn with_inputs<T>(
-        &self,
-        calls: impl AsyncFnOnce(&mut InputsClient<Service>) -> Result<T>,
-    ) -> Result<T> {
-        self.with_service(async |it| {
-            calls(&mut InputsClient::new(it).max_decoding_message_size(usize::MAX)).await
-        })
-    }
-
-    /// As [`Target::with_client`], for any service's client.
-    pub fn with_service<T>(&self, calls: impl AsyncFnOnce(Service) -> Result<T>) -> Result<T> {
+    fn with_service<T>(&self, calls: impl AsyncFnOnce(Service) -> Result<T>) -> Result<T> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(async { calls(self.connect().await?).await })
     }
@@ -70,17 +77,15 @@ impl Target {
         if !self.scheduler.is_empty() {
             return self.connect_remote().await;
         }
-        let missing =
-            || Usage("name the scheduler's state folder with --state DIR, or set ISOTACH_STATE".into());
-        let state = self.state.clone().ok_or_else(missing)?;
-        let address = Address::of_state(&state);
+        let state = state_folder(self.state.as_deref())?;
+        let address = Address::of_state(state);
         let service = match address.dial().await {
             Ok(channel) => BoxCloneService::new(channel.map_err(BoxError::from)),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
-                let folder = state.clone();
+                let folder = state.to_owned();
                 let logs =
                     move |node: &str, request| isotach_agents::read_log(&host::spool(&folder, node), request);
-                let api = Api::of_stopped(&state, logs)?;
+                let api = Api::of_stopped(state, logs)?;
                 BoxCloneService::new(ServiceExt::<http::Request<Body>>::map_err(
                     client_service(api),
                     BoxError::from,
@@ -109,7 +114,7 @@ impl Target {
         for at in &self.scheduler {
             match (Address::Tls { at: at.clone(), tls: tls.clone() }).dial().await {
                 Ok(channel) => {
-                    let signed = InterceptedService::new(channel, move |mut request: tonic::Request<()>| {
+                    let signed = InterceptedService::new(channel, move |mut request: Request<()>| {
                         request.metadata_mut().insert("authorization", token.clone());
                         Ok(request)
                     });
@@ -124,6 +129,32 @@ impl Target {
     }
 }
 
+/// The value of `--state`, for a command that cannot do without.
+pub fn state_folder(given: Option<&Path>) -> Result<&Path, Usage> {
+    given.ok_or_else(|| {
+        Usage("name the scheduler's state folder with --state DIR, or set ISOTACH_STATE".into())
+    })
+}
+
+/// Gives the audit log a reason, for a message that has no field for one.
+pub fn with_reason<T>(message: T, reason: &str) -> Request<T> {
+    let mut request = Request::new(message);
+    request.metadata_mut().insert_bin(REASON_HEADER, MetadataValue::from_bytes(reason.as_bytes()));
+    request
+}
+
+/// Why a call has failed that may succeed later.
+#[derive(Debug, thiserror::Error)]
+pub enum Outage {
+    #[error("the scheduler went away before it answered; the request may or may not have taken effect")]
+    Broken,
+    #[error("cannot reach the scheduler: {0}")]
+    Gone(String),
+    /// By the scheduler, as of a node that is not connected.
+    #[error("{0}")]
+    Told(String),
+}
+
 /// The reply to a call, or the scheduler's own sentence on why there is none.
 pub fn reply<T>(result: Result<Response<T>, Status>) -> Result<T> {
     result.map(Response::into_inner).map_err(refusal)
@@ -132,11 +163,9 @@ pub fn reply<T>(result: Result<Response<T>, Status>) -> Result<T> {
 pub fn refusal(status: Status) -> anyhow::Error {
     match status.code() {
         Code::InvalidArgument | Code::OutOfRange => Usage(status.message().into()).into(),
-        Code::Unknown | Code::Cancelled => {
-            anyhow!(
-                "the scheduler went away before it answered; the request may or may not have taken effect"
-            )
-        }
+        Code::Unknown | Code::Cancelled => Outage::Broken.into(),
+        Code::Unavailable if status.source().is_some() => Outage::Gone(status.message().into()).into(),
+        Code::Unavailable => Outage::Told(status.message().into()).into(),
         _ => anyhow!("{}", status.message()),
     }
 }

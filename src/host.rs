@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use isotach_agents::{Agent, host_name};
 use isotach_engine::Command;
 use isotach_proto::Address;
+use isotach_proto::client::Node;
 use isotach_server::{Api, Config, Server};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
@@ -114,13 +115,9 @@ impl Host {
         let emptied = async {
             api.command(Command::Halt).await?;
             let is_ours = |node: &str| self.agents.iter().any(|(name, _)| name == node);
-            while api
-                .nodes()
-                .await?
-                .nodes
-                .iter()
-                .any(|node| is_ours(&node.name) && node.attempts > 0 && node.silent_since.is_none())
-            {
+            let is_busy =
+                |node: &Node| is_ours(&node.name) && node.attempts > 0 && node.silent_since.is_none();
+            while api.nodes().await?.nodes.iter().any(is_busy) {
                 tokio::time::sleep(HALT_POLL).await;
             }
             anyhow::Ok(())

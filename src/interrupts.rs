@@ -25,6 +25,7 @@ impl Interrupts {
         let ignored = status
             .lines()
             .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+        // SIGHUP is signal 1, and so the lowest bit of the mask.
         self.hangup =
             ignored.filter(|mask| mask & 1 == 0).map(|_| signal(SignalKind::hangup())).transpose()?;
         Ok(())

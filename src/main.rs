@@ -1,16 +1,13 @@
 //! The `isotach` command line: parse, call, print.
 
-mod board;
 mod client;
 mod commands;
-mod figures;
+mod environment;
 mod help;
 mod host;
 mod interrupts;
 mod options;
 mod output;
-mod table;
-mod wording;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -71,7 +68,6 @@ fn main() -> ExitCode {
     let words = arguments();
     match parse_frequent(&words).map_or_else(|| parse(words).command.run(), commands::Frequent::run) {
         Ok(code) => code,
-        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             output::warn(format_args!("error: {error:#}"));
             ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })

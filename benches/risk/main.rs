@@ -58,7 +58,7 @@ fn calibrate(file: &str, nodes: u32, seeds: u64, figures: &Figures) -> (Calibrat
         own.add(&history, stated);
         print_row(&format!("seed {seed}"), &own);
         chances.add(&history, stated);
-        rule.add(&history, |reading| f64::from(u8::from(reading.late_by_means)));
+        rule.add(&history, |reading| f64::from(reading.late_by_means));
     }
     print_row("all seeds", &chances);
     print_row("slack by means", &rule);

@@ -4,6 +4,7 @@ pub mod agent;
 mod base64_text;
 pub mod client;
 mod dial;
+pub mod one_call;
 pub mod socket;
 pub mod tls;
 

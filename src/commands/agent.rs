@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, value_parser = isotach_proto::node_name)]
     name: Option<String>,
     /// The pool that the node joins
-    #[arg(long, default_value = "default", value_parser = isotach_proto::node_name)]
+    #[arg(long, default_value = isotach_workflow::DEFAULT_POOL, value_parser = isotach_proto::node_name)]
     pool: String,
     /// Cores to offer [default: all]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]

@@ -4,15 +4,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use isotach_proto::client::desk_client::DeskClient;
 use isotach_proto::client::{Alarm, AlarmList, AlarmOrder, AlarmsRequest, Remark, SilenceRequest};
 use isotach_server::Site;
 use isotach_server::alerts::Message;
 use isotach_workflow::Span;
 
 use crate::client::{Target, reply};
+use crate::output::wording::{self, clock};
 use crate::output::{self, one_line};
-use crate::wording::{self, clock};
 use crate::{Usage, host};
 
 /// List alarms, or acknowledge, silence, escalate or clear them
@@ -93,8 +92,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         length_s: length.as_secs_f64(),
         reason: it.reason.clone(),
     };
-    let list = args.target.with_service(async |service| {
-        let mut desk = DeskClient::new(service).max_decoding_message_size(usize::MAX);
+    let list = args.target.with_desk(async |desk| {
         reply(match &args.action {
             Some(Action::Show { id }) => {
                 desk.list_alarms(AlarmsRequest { all: false, id: Some(*id), before: None }).await

@@ -1,7 +1,7 @@
 //! `isotach backup`: copy the state and the restart files, or look at the copies.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -11,7 +11,8 @@ use isotach_server::wall_time;
 use isotach_workflow::counted;
 use serde_json::json;
 
-use crate::{Usage, output, wording};
+use crate::client::state_folder;
+use crate::output::{self, wording};
 
 /// Back up the scheduler's state and its workflows' restart files
 ///
@@ -42,8 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.list || args.verify {
         return list(&args);
     }
-    let missing = || Usage("name the scheduler's state folder with --state DIR, or set ISOTACH_STATE".into());
-    let state: &Path = args.state.as_deref().ok_or_else(missing)?;
+    let state = state_folder(args.state.as_deref())?;
     let taken = backup::take(state, &args.folder, args.keep as usize, wall_time())?;
     if args.json {
         output::json(&taken)?;

@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use isotach_proto::client::{Booking, BookingsRequest, UnbookRequest};
-use isotach_workflow::{Span, Time, counted};
+use isotach_workflow::{DEFAULT_POOL, Span, Time, counted};
 
 use crate::client::{Target, reply};
 use crate::options::values::parse_time;
 use crate::output;
-use crate::wording::{nodes, to_second};
+use crate::output::wording::{nodes, to_second};
 
 /// Book maintenance windows and fixed reservations, which the plan works round
 #[derive(clap::Args)]
@@ -116,7 +116,9 @@ fn row(booking: Booking) -> Vec<String> {
     let repeats = booking
         .every_s
         .map_or_else(String::new, |every| format!("every {}{until}", Span::from_secs_f64(every)));
-    let (pool, length) =
-        (booking.pool.unwrap_or_else(|| "default".into()), Span::from_secs_f64(booking.length_s).to_string());
+    let (pool, length) = (
+        booking.pool.unwrap_or_else(|| DEFAULT_POOL.into()),
+        Span::from_secs_f64(booking.length_s).to_string(),
+    );
     vec![booking.name, pool, held, to_second(&booking.start), length, repeats, booking.reason]
 }

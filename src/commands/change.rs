@@ -4,12 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use isotach_engine::Eviction;
-use isotach_proto::client::{JobChange, REASON_HEADER};
+use isotach_proto::client::JobChange;
 use isotach_workflow::{Span, Time, parse_memory_mib};
-use tonic::metadata::MetadataValue;
 
 use super::jobs;
-use crate::client::{Target, reply};
+use crate::client::{Target, reply, with_reason};
 
 /// Change jobs that wait
 ///
@@ -23,7 +22,7 @@ pub struct Args {
     /// The time limit
     #[arg(long, value_name = "DURATION")]
     time: Option<Span>,
-    /// A new number of nodes
+    /// A new number of nodes. Each keeps its cores, and has no more tasks than before
     #[arg(long, value_name = "N")]
     nodes: Option<u32>,
     /// Cores on each node, which it then shares
@@ -87,8 +86,6 @@ pub fn send(
     json: bool,
 ) -> Result<ExitCode> {
     jobs::each_job(target, names, done, json, async |client, id| {
-        let mut request = tonic::Request::new(JobChange { id, ..change.clone() });
-        request.metadata_mut().insert_bin(REASON_HEADER, MetadataValue::from_bytes(reason.as_bytes()));
-        reply(client.change_job(request).await).map(drop)
+        reply(client.change_job(with_reason(JobChange { id, ..change.clone() }, reason)).await).map(drop)
     })
 }

@@ -1,6 +1,5 @@
 //! `isotach completions`: a completion script for a shell.
 
-use std::io::Write;
 use std::process::ExitCode;
 
 /// Print the script that completes commands and options in a shell
@@ -16,6 +15,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // The generator panics if it cannot write, as on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut crate::help::public(), "isotach", &mut script);
-    std::io::stdout().write_all(&script)?;
+    crate::output::raw(&script)?;
     Ok(ExitCode::SUCCESS)
 }

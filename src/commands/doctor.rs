@@ -14,8 +14,7 @@ use crate::output;
 
 /// Each agent, client and open log costs the scheduler a descriptor or two.
 const ENOUGH_FILES: u64 = 4096;
-const DELEGATE: &str =
-    "run the agent as root, or under systemd with Delegate=yes and DelegateSubgroup=agent.leaf";
+const DELEGATE: &str = "under systemd with Delegate=yes and DelegateSubgroup=agent.leaf";
 
 /// Say what this host supports, and what is unsafe
 ///
@@ -55,6 +54,7 @@ fn of_host() -> Result<Vec<Finding>> {
     let has_bash = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
         .any(|it| it.join("bash").exists());
     let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let remedy = format!("run the agent {}{DELEGATE}", if account.uid == 0 { "" } else { "as root, or " });
     let lacks = |holds: bool, otherwise: String| (!holds).then_some(otherwise);
     Ok(vec![
         limit(
@@ -68,17 +68,17 @@ fn of_host() -> Result<Vec<Finding>> {
         limit(
             "processes",
             "each attempt has a cgroup",
-            lacks(cgroups.tracks, format!("tracked without cgroups: {DELEGATE}")),
+            lacks(cgroups.tracks, format!("tracked without cgroups: {remedy}")),
         ),
         limit(
             "cores",
             "attempts are held to their cores",
-            lacks(cgroups.limits_cores, format!("not limited: {DELEGATE}")),
+            lacks(cgroups.limits_cores, format!("not limited: {remedy}")),
         ),
         limit(
             "memory",
             "attempts are held to the memory that they ask for",
-            lacks(cgroups.limits_memory, format!("not limited: {DELEGATE}")),
+            lacks(cgroups.limits_memory, format!("not limited: {remedy}")),
         ),
         limit(
             "open files",

@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use isotach_proto::client::{Gap, GapsRequest};
-use isotach_workflow::{Span, counted};
+use isotach_workflow::{DEFAULT_POOL, Span, counted};
 
 use crate::client::{Target, reply};
 use crate::output;
-use crate::wording::clock;
+use crate::output::wording::clock;
 
 /// Show what could start now, and for how long
 ///
@@ -42,7 +42,7 @@ fn row(gap: Gap) -> Vec<String> {
         }
         limit => limit,
     };
-    let pool = if gap.pool == "default" { String::new() } else { format!("--pool {} ", gap.pool) };
+    let pool = if gap.pool == DEFAULT_POOL { String::new() } else { format!("--pool {} ", gap.pool) };
     let until = gap.until.as_deref().map_or_else(|| "further notice".into(), clock);
     vec![gap.pool, counted(count as usize, unit), until, format!("{pool}--{unit}s {count} --time {limit}")]
 }

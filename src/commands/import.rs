@@ -1,8 +1,8 @@
-//! `isotach import`
+//! `isotach import`: writes the workflows that an importer makes, and says what it left out.
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -67,9 +67,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let imported = match isotach_import::import(&request) {
         Ok(imported) => imported,
         Err(problems) => {
-            let text =
-                if output::wants_colour(&io::stderr()) { problems.coloured() } else { problems.to_string() };
-            let _ = writeln!(io::stderr(), "{text}\n");
+            output::problems(&problems);
             output::warn(format_args!("{} was not imported, and nothing was written", args.file.display()));
             if args.json {
                 output::json(&serde_json::json!({"ok": false, "tasks": null, "errors": problems}))?;
@@ -114,9 +112,9 @@ fn save(imported: &Imported, folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
         (NAMES.to_owned(), imported.names.iter().map(|names| names.join("\t") + "\n").collect()),
     ];
     // Workflows come last, so that a scheduler that watches the folder finds their scripts in place.
-    let others =
+    let files =
         imported.files.iter().chain(lists.iter().chain(&imported.workflows).map(|(name, text)| (name, text)));
-    for (name, text) in others {
+    for (name, text) in files {
         let path = folder.join(name);
         replace(&path, text, name.starts_with("bin/"))
             .with_context(|| format!("cannot write {}", path.display()))?;

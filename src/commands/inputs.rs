@@ -7,7 +7,8 @@ use isotach_proto::client::{InputDetail, InputHistory, InputList, InputsRequest,
 use isotach_workflow::{Span, counted};
 
 use crate::client::{Target, reply};
-use crate::{output, wording};
+use crate::options::place::Place;
+use crate::output::{self, wording};
 
 /// How many cycles a history's row spells out.
 const LATEST: usize = 8;
@@ -31,16 +32,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut parts = args
-        .what
-        .iter()
-        .flat_map(|what| what.trim_end_matches('/').splitn(3, '/'))
-        .map(str::to_owned)
-        .peekable();
+    let place = Place::of(args.what.as_deref().unwrap_or_default());
     let request = InputsRequest {
-        workflow: parts.next(),
-        cycle: parts.next_if(|part| part.starts_with(|c: char| c.is_ascii_digit())),
-        name: parts.reduce(|name, rest| format!("{name}/{rest}")),
+        workflow: place.workflow.map(String::from),
+        cycle: place.cycle.map(String::from),
+        name: place.name.map(String::from),
         limit: if args.all { u32::MAX } else { 0 },
         history: args.history,
     };
@@ -75,20 +71,13 @@ fn text(list: &InputList) -> String {
 
 fn row(input: &InputDetail) -> Vec<String> {
     let clock = |time: &Option<String>| time.as_deref().map_or("-".into(), wording::clock);
-    let origin = input
-        .from
-        .as_ref()
-        .or(input.path.as_ref())
-        .filter(|_| input.reason.is_none() && input.shortfall.is_none());
+    let fault = input.reason.as_ref().or(input.shortfall.as_ref());
     let details = [
         input.at.as_ref().map(|_| format!("at {}", clock(&input.at))),
-        input
-            .file_count
-            .filter(|_| input.reason.is_none() && input.shortfall.is_none())
-            .map(|count| counted(count as usize, "file")),
+        input.file_count.filter(|_| fault.is_none()).map(|count| counted(count as usize, "file")),
         (input.alternative > 0).then(|| format!("alternative {}", input.alternative)),
         (input.announced && input.at.is_none()).then(|| "announced".into()),
-        input.reason.as_ref().or(input.shortfall.as_ref()).or(origin).cloned(),
+        fault.or(input.from.as_ref()).or(input.path.as_ref()).cloned(),
         input.corrections.last().map(|what| format!("corrected since: {what}")),
     ];
     vec![
@@ -106,7 +95,7 @@ fn history_row(history: &InputHistory) -> Vec<String> {
     let count =
         |outcome: &str| history.arrivals.iter().filter(|it| it.outcome == outcome).count().to_string();
     let word = |past: &PastArrival| {
-        if past.outcome == "arrived" { delay(past.delay_s) } else { past.outcome.replace('_', "-") }
+        if past.outcome == "arrived" { delay(past.delay_s) } else { past.outcome.clone() }
     };
     let latest = &history.arrivals[history.arrivals.len().saturating_sub(LATEST)..];
     vec![
@@ -115,7 +104,7 @@ fn history_row(history: &InputHistory) -> Vec<String> {
         delay(history.median_delay_s),
         delay(history.worst_delay_s),
         count("degraded"),
-        count("cut_off"),
+        count("cut-off"),
         latest.iter().map(word).collect::<Vec<_>>().join(" "),
     ]
 }

@@ -1,17 +1,18 @@
 //! `isotach logs`: what an attempt has printed.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use isotach_proto::client::{Attempt, AttemptsRequest, LogPiece, LogRequest};
 
 use super::jobs;
-use crate::client::{Client, Target, reply};
+use crate::client::{Client, Outage, Target, reply};
 use crate::output;
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(200);
+/// Long enough for a node to be back after a restart of the scheduler or of its agent.
+const NODE_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Show the log of a task, job or attempt
 ///
@@ -38,7 +39,7 @@ struct View {
     /// Show the whole log, however long
     #[arg(long, conflicts_with_all = ["tail", "json"])]
     all: bool,
-    /// Keep showing it until the attempt ends
+    /// Keep showing it until the attempt ends, also across a restart of the scheduler
     #[arg(long, short, conflicts_with = "json")]
     follow: bool,
     /// Show a job's standard error, if that has a file of its own
@@ -57,7 +58,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 pub async fn follow_job(client: &mut Client, id: u64) -> Result<()> {
     let (of, mut shown) = (id.to_string(), 0);
     loop {
-        let job = jobs::find(client, &of).await?;
+        let job = patiently(true, async || jobs::find(client, &of).await).await?;
         match job.attempt.map(|attempt| attempt.try_number) {
             Some(latest) if latest > shown => {
                 // Every try adds to the same file, if there is one.
@@ -73,10 +74,12 @@ pub async fn follow_job(client: &mut Client, id: u64) -> Result<()> {
 }
 
 async fn show(client: &mut Client, args: &View) -> Result<()> {
-    let attempt = choose(client, args).await?;
+    let attempt = patiently(args.follow, async || choose(client, args).await).await?;
     let request =
         |offset| LogRequest { attempt: attempt.id.clone(), offset, max_bytes: 0, errors: args.errors };
-    let mut piece = reply(client.read_log(request(args.all.then_some(0))).await)?;
+    let mut read =
+        async |offset| patiently(args.follow, async || reply(client.read_log(request(offset)).await)).await;
+    let mut piece = read(args.all.then_some(0)).await?;
     let shown = last_lines(&piece, args.tail.unwrap_or(usize::MAX));
     let omitted = piece.offset + (piece.data.len() - shown.len()) as u64;
     if args.json {
@@ -88,19 +91,40 @@ async fn show(client: &mut Client, args: &View) -> Result<()> {
     if omitted > 0 && args.tail.is_none() {
         output::warn(format_args!("[the first {omitted} bytes are left out: --all shows them]"));
     }
-    print(shown)?;
+    // As it is, like `cat`: a log's bytes need not be text.
+    output::raw(shown)?;
 
     let size = piece.size;
     loop {
         let end = piece.offset + piece.data.len() as u64;
         match args.follow {
+            _ if output::has_reader_gone() => return Ok(()),
             false if end >= size || piece.data.is_empty() => return Ok(()),
             true if end >= piece.size && piece.complete => return Ok(()),
             true if end >= piece.size => tokio::time::sleep(FOLLOW_PAUSE).await,
             _ => {}
         }
-        piece = reply(client.read_log(request(Some(end))).await)?;
-        print(&piece.data)?;
+        piece = read(Some(end)).await?;
+        output::raw(&piece.data)?;
+    }
+}
+
+/// Following outlasts a restart of the scheduler, as the work does.
+async fn patiently<T>(is_following: bool, mut call: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    let (mut since, mut has_warned) = (Instant::now(), false);
+    loop {
+        let answer = call().await;
+        match answer.as_ref().err().and_then(|error| error.downcast_ref()).filter(|_| is_following) {
+            Some(Outage::Told(_)) if since.elapsed() < NODE_PATIENCE => {}
+            Some(Outage::Told(_)) | None => return answer,
+            Some(Outage::Broken | Outage::Gone(_)) => {
+                since = Instant::now();
+                if !std::mem::replace(&mut has_warned, true) {
+                    output::warn("[the scheduler has gone; waiting for it to come back]");
+                }
+            }
+        }
+        tokio::time::sleep(FOLLOW_PAUSE).await;
     }
 }
 
@@ -114,10 +138,7 @@ async fn choose(client: &mut Client, args: &View) -> Result<Attempt> {
             attempts.retain(|attempt| args.try_number.is_none_or(|wanted| wanted == attempt.try_number));
             return attempts.pop().context(missing);
         }
-        let job = jobs::find(client, &args.of).await?;
-        if job.array.is_some() {
-            bail!("job {0} is an array: name one of its elements, as in {0}_INDEX", job.id);
-        }
+        let job = jobs::find_single(client, &args.of).await?;
         if job.attempt.is_none() && (job.ended.is_some() || !args.follow) {
             bail!("job {} has not started, so it has no log", args.of);
         }
@@ -133,10 +154,4 @@ pub fn last_lines(piece: &LogPiece, count: usize) -> &[u8] {
     }
     let length: usize = lines.rev().take(count).map(<[u8]>::len).sum();
     &piece.data[piece.data.len() - length..]
-}
-
-/// As it is, like `cat`: a log's bytes need not be text.
-fn print(bytes: &[u8]) -> io::Result<()> {
-    let mut out = io::stdout().lock();
-    out.write_all(bytes).and_then(|()| out.flush())
 }

@@ -3,15 +3,15 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use isotach_proto::client::machines_client::MachinesClient;
 use isotach_proto::client::{
     Mount, Node, NodeHistory, NodeHistoryRequest, NodePoint, NodeRequest, NodesRequest,
 };
+use isotach_web::amounts::{mib, rate};
 
 use crate::client::{Client, Target, reply};
-use crate::figures::{bars, mib, rate, series};
 use crate::output;
-use crate::wording::clock;
+use crate::output::sparklines::{bars, series};
+use crate::output::wording::clock;
 
 /// List nodes, show one, or drain, resume or fence them
 #[derive(clap::Args)]
@@ -125,13 +125,10 @@ pub fn state(node: &Node) -> String {
 }
 
 fn show(name: &str, args: &Args) -> Result<ExitCode> {
-    let (node, history) = args.target.with_service(async |service| {
-        let request = NodeHistoryRequest { node: name.into() };
-        let history = reply(MachinesClient::new(service.clone()).get_node_history(request).await)?;
-        let mut client = Client::new(service).max_decoding_message_size(usize::MAX);
-        let nodes = reply(client.list_nodes(NodesRequest {}).await)?.nodes;
-        Ok((nodes.into_iter().find(|node| node.name == name).unwrap_or_default(), history))
-    })?;
+    let request = NodeHistoryRequest { node: name.into() };
+    let history = args.target.with_machines(async |client| reply(client.get_node_history(request).await))?;
+    let list = args.target.with_client(async |client| reply(client.list_nodes(NodesRequest {}).await))?;
+    let node = list.nodes.into_iter().find(|node| node.name == name).unwrap_or_default();
     if args.json {
         output::json(&serde_json::json!({ "node": node, "history": history }))?;
         return Ok(ExitCode::SUCCESS);

@@ -6,9 +6,11 @@ use anyhow::Result;
 use isotach_proto::client::{OrderRequest, OrderResult, Touched};
 use isotach_workflow::{Span, Time};
 
+use crate::Usage;
 use crate::client::reply;
 use crate::options::consent::Consent;
-use crate::{Usage, output, wording};
+use crate::options::place::Place;
+use crate::output::{self, wording};
 
 const ROWS_SHOWN: usize = 30;
 
@@ -37,7 +39,7 @@ pub enum Args {
     },
     /// Stop running tasks, and count them as failed
     Kill(Chosen),
-    /// Leave tasks out, and with them all that needs them
+    /// Leave tasks or inputs out, and with them all that cannot do without them
     Skip(Chosen),
     /// Count tasks as succeeded without running them
     MarkDone(Chosen),
@@ -138,6 +140,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Args::Rerun { chosen, downstream, in_full } => {
             ("rerun", chosen, OrderRequest { downstream, in_full, ..plain })
         }
+        Args::Kill(chosen) if chosen.names_jobs() && chosen.patterns.is_empty() => {
+            let job = isotach_workflow::quoted(&chosen.cycles.place);
+            return Err(
+                Usage(format!("`kill` is for tasks; a job is stopped with `isotach cancel {job}`")).into()
+            );
+        }
         Args::Kill(chosen) => ("kill", chosen, plain),
         Args::Skip(chosen) => ("skip", chosen, plain),
         Args::MarkDone(chosen) => ("mark_done", chosen, plain),
@@ -185,27 +193,18 @@ impl Chosen {
 
     fn request(&self, action: &str, options: OrderRequest) -> Result<OrderRequest, Usage> {
         let Cycles { place, cycle, consent, .. } = &self.cycles;
-        let (workflow, rest) = place.split_once('/').unwrap_or((place, ""));
-        let (second, after) = rest.split_once('/').unwrap_or((rest, ""));
-        // A task's name may begin with a digit, but hardly with a year and a month.
-        let is_cycle =
-            second.bytes().filter(|byte| *byte != b'-').take_while(u8::is_ascii_digit).count() >= 6;
-        let (cycles, name) = match (is_cycle, cycle) {
-            (true, Some(_)) => return Err(Usage("the cycle is given twice".into())),
-            (true, None) => (Some(second), after),
-            (false, cycle) => (cycle.as_deref(), rest),
-        };
+        let place = Place::of(place);
+        if place.cycle.is_some() && cycle.is_some() {
+            return Err(Usage("the cycle is given twice".into()));
+        }
+        let cycles = place.cycle.or(cycle.as_deref());
         let range = cycles.and_then(|cycles| cycles.split_once(".."));
         Ok(OrderRequest {
             action: action.into(),
-            workflow: workflow.into(),
+            workflow: place.workflow.unwrap_or_default().into(),
             cycle: range.map(|(first, _)| first).or(cycles).map(String::from),
             last_cycle: range.map(|(_, last)| last.into()),
-            patterns: (!name.is_empty())
-                .then(|| name.into())
-                .into_iter()
-                .chain(self.patterns.clone())
-                .collect(),
+            patterns: place.name.map(String::from).into_iter().chain(self.patterns.clone()).collect(),
             states: self.states.clone(),
             reason: consent.reason.clone(),
             dry_run: consent.previews(),

@@ -3,11 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use isotach_proto::client::machines_client::MachinesClient;
-use isotach_proto::client::{PowerOrder, PowerQuery, REASON_HEADER};
-use tonic::metadata::MetadataValue;
+use isotach_proto::client::{PowerOrder, PowerQuery};
 
-use crate::client::{Target, reply};
+use crate::client::{Target, reply, with_reason};
 use crate::output;
 
 /// Switch a node on or off, or ask which it is
@@ -35,14 +33,11 @@ pub struct Args {
 }
 
 pub fn run(Args { action, node, force, reason, json, target }: Args) -> Result<ExitCode> {
-    let power = target.with_service(async |service| {
-        let mut machines = MachinesClient::new(service);
-        if action == "status" {
-            return reply(machines.get_power(PowerQuery { node }).await);
-        }
-        let mut order = tonic::Request::new(PowerOrder { node, action, force });
-        order.metadata_mut().insert_bin(REASON_HEADER, MetadataValue::from_bytes(reason.as_bytes()));
-        reply(machines.set_power(order).await)
+    let power = target.with_machines(async |client| {
+        reply(match &*action {
+            "status" => client.get_power(PowerQuery { node }).await,
+            _ => client.set_power(with_reason(PowerOrder { node, action, force }, &reason)).await,
+        })
     })?;
     if json {
         output::json(&power)?;

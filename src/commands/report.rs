@@ -3,15 +3,14 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use isotach_proto::client::desk_client::DeskClient;
 use isotach_proto::client::{Drift, Miss, Punctuality, Report, ReportRequest};
 use isotach_server::wall_time;
 use isotach_workflow::{Time, counted};
 
 use crate::client::{Target, reply};
 use crate::options::values::parse_when;
+use crate::output::wording::{length, named, to_second};
 use crate::output::{self, csv};
-use crate::wording::{length, named, to_second};
 
 /// The tables for a terminal stop at this many rows of misses, and of drift.
 const ROWS: usize = 20;
@@ -47,9 +46,7 @@ enum Part {
 pub fn run(args: Args) -> Result<ExitCode> {
     let until = args.until.unwrap_or_else(wall_time).to_string();
     let request = ReportRequest { workflow: args.workflow, since: args.since.to_string(), until };
-    let report = args.target.with_service(async |service| {
-        reply(DeskClient::new(service).max_decoding_message_size(usize::MAX).get_report(request).await)
-    })?;
+    let report = args.target.with_desk(async |desk| reply(desk.get_report(request).await))?;
     match args.csv {
         Some(Part::Products) => csv(PRODUCT_COLUMNS, &report.products)?,
         Some(Part::Misses) => csv(MISS_COLUMNS, &report.misses)?,

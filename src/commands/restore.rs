@@ -8,7 +8,7 @@ use isotach_server::backup::{self, Restore, Restored};
 use isotach_server::wall_time;
 use isotach_workflow::{counted, load_folder};
 
-use crate::{output, wording};
+use crate::output::{self, wording};
 
 /// Make a scheduler's state from a backup, and put back the restart files that are missing
 ///

@@ -7,13 +7,15 @@ use std::sync::Arc;
 use anyhow::Result;
 use isotach_engine::{Eviction, Policy};
 use isotach_proto::client::Happening;
-use isotach_server::{Cluster, Config, JobDefaults, file_errors};
-use isotach_workflow::{Span, Workflow, counted};
+use isotach_server::{Cluster, Config, JobDefaults, Retention, file_errors};
+use isotach_workflow::{Counts, Span, Workflow, counted};
 
+use crate::Usage;
 use crate::host::{self, Host};
 use crate::interrupts::Interrupts;
+use crate::options::site::{SiteOption, load_group};
 use crate::options::values::parse_positive;
-use crate::{Usage, output, wording};
+use crate::output::{self, wording};
 
 /// So that a late heartbeat or two kills nothing.
 const HEARTBEATS_A_LEASE: i64 = 4;
@@ -87,7 +89,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = parse_positive)]
     lease: Option<Span>,
     #[command(flatten)]
-    site: crate::options::site::SiteOption,
+    site: SiteOption,
     /// How long the records of cycles and jobs are kept after they have ended
     #[arg(long, value_name = "DURATION", default_value = "366d", value_parser = parse_positive)]
     keep_history: Span,
@@ -100,47 +102,61 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let shortest = args.heartbeat * HEARTBEATS_A_LEASE;
-    if args.lease.is_some_and(|lease| lease < shortest) {
-        let why = format!("--lease must last at least {HEARTBEATS_A_LEASE} heartbeats, which is {shortest}");
-        return Err(Usage(why).into());
-    }
-    if args.cores.is_none() && !args.equipment.spelled().is_empty() {
-        return Err(
-            Usage("--memory, --gpus and --feature describe this host as a node: add --cores".into()).into()
-        );
-    }
+    args.check()?;
     host::return_large_blocks();
-    let (workflows, alarms) = args.folder.as_deref().map(load).transpose()?.unwrap_or_default();
-    let mut config = Config {
-        jobs: JobDefaults {
-            time_limit: args.default_time.min(args.max_time),
-            eviction: args.default_preemptible,
-            grace: args.default_grace,
-        },
-        heartbeat: args.heartbeat.to_duration(),
-        fence_command: args.fence_command.clone(),
-        alarms,
-        templates: args.templates.clone(),
-        folder: args.folder.as_deref().and_then(|folder| folder.canonicalize().ok()),
-        site: args.site.load()?,
-        ..Config::new(args.state.clone(), workflows)
-    };
-    let certificate_lifetime = args.certificate_lifetime;
-    config.cluster = args.cluster.clone().map(|listen| Cluster { listen, certificate_lifetime });
-    config.history = Some(isotach_server::Retention { age: args.keep_history, size_mib: args.max_history });
-    config.engine.policy = Policy::named(&args.policy).map_err(crate::Usage)?.protecting_cycles();
-    config.engine.max_job_time = args.max_time;
-    config.engine.lost_after = args.lost_after;
-    config.engine.lease = args.lease;
-    config.engine.group = Arc::new(
-        args.pools.as_deref().map(crate::options::site::load_group).transpose()?.unwrap_or_default(),
-    );
-    config.engine.packs_by_estimates = !args.pack_by_requests;
-    config.measure_every = args.measure_every.to_duration();
-    let counts = isotach_workflow::Counts::new(args.counts.clone());
-    config.engine.counts = Some(counts.map_err(|error| Usage(format!("--count: {error}")))?);
+    let config = args.config()?;
     host::runtime()?.block_on(serve(&args, config))
+}
+
+impl Args {
+    /// What the parser cannot tell from one option alone.
+    fn check(&self) -> Result<(), Usage> {
+        let shortest = self.heartbeat * HEARTBEATS_A_LEASE;
+        if self.lease.is_some_and(|lease| lease < shortest) {
+            let why =
+                format!("--lease must last at least {HEARTBEATS_A_LEASE} heartbeats, which is {shortest}");
+            return Err(Usage(why));
+        }
+        if self.cores.is_none() && !self.equipment.spelled().is_empty() {
+            return Err(Usage(
+                "--memory, --gpus and --feature describe this host as a node: add --cores".into(),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Reads the files that the options name.
+    fn config(&self) -> Result<Config, Usage> {
+        let (workflows, alarms) = self.folder.as_deref().map(load).transpose()?.unwrap_or_default();
+        let certificate_lifetime = self.certificate_lifetime;
+        let mut config = Config {
+            jobs: JobDefaults {
+                time_limit: self.default_time.min(self.max_time),
+                eviction: self.default_preemptible,
+                grace: self.default_grace,
+            },
+            heartbeat: self.heartbeat.to_duration(),
+            measure_every: self.measure_every.to_duration(),
+            fence_command: self.fence_command.clone(),
+            alarms,
+            templates: self.templates.clone(),
+            folder: self.folder.as_deref().and_then(|folder| folder.canonicalize().ok()),
+            site: self.site.load()?,
+            cluster: self.cluster.clone().map(|listen| Cluster { listen, certificate_lifetime }),
+            history: Some(Retention { age: self.keep_history, size_mib: self.max_history }),
+            ..Config::new(self.state.clone(), workflows)
+        };
+        let engine = &mut config.engine;
+        engine.policy = Policy::named(&self.policy).map_err(Usage)?.protecting_cycles();
+        engine.max_job_time = self.max_time;
+        engine.lost_after = self.lost_after;
+        engine.lease = self.lease;
+        engine.group = Arc::new(self.pools.as_deref().map(load_group).transpose()?.unwrap_or_default());
+        engine.packs_by_estimates = !self.pack_by_requests;
+        let counts = Counts::new(self.counts.clone());
+        engine.counts = Some(counts.map_err(|error| Usage(format!("--count: {error}")))?);
+        Ok(config)
+    }
 }
 
 async fn serve(args: &Args, config: Config) -> Result<ExitCode> {

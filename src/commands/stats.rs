@@ -3,13 +3,14 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use isotach_proto::client::machines_client::MachinesClient;
 use isotach_proto::client::{AttemptStats, StatsRequest};
+use isotach_web::amounts::mib;
 
+use super::jobs;
 use crate::client::{Target, reply};
-use crate::figures::{mib, series};
 use crate::output;
-use crate::wording::{clock, elapsed};
+use crate::output::sparklines::series;
+use crate::output::wording::{clock, elapsed};
 
 /// Show the CPU and memory that a job or task has used
 #[derive(clap::Args)]
@@ -25,8 +26,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let request = StatsRequest { of: args.of.clone() };
-    let stats =
-        args.target.with_service(async |it| reply(MachinesClient::new(it).get_stats(request).await))?;
+    let stats = args.target.with_machines(async |client| reply(client.get_stats(request).await))?;
+    if stats.attempts.is_empty() {
+        args.target.with_client(async |client| jobs::find_single(client, &args.of).await)?;
+    }
     if args.json {
         output::json(&stats)?;
     } else if stats.attempts.is_empty() {

@@ -9,11 +9,10 @@ use isotach_proto::client::{Overview, Pool, Reservation, StatusRequest};
 use isotach_workflow::{Time, counted};
 use tokio::time::timeout;
 
-use crate::board;
 use crate::client::{Client, Target, refusal, reply};
-use crate::output::{self, one_line};
-use crate::table::Table;
-use crate::wording::{self, clock};
+use crate::options::place::Place;
+use crate::output::wording::{self, clock};
+use crate::output::{self, Table, board, one_line};
 
 /// A board that waited longer would show stale news as fresh.
 const WATCH_PATIENCE: Duration = Duration::from_secs(10);
@@ -56,7 +55,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
                     .context("the scheduler does not answer")?
             })
         };
-        match board::watch(look_briefly)? {}
+        board::watch(look_briefly)?
     } else if args.json {
         output::json(
             &args.target.with_client(async |client| reply(client.get_status(request(&args)).await))?,
@@ -80,17 +79,14 @@ async fn look(client: &mut Client, args: &Args) -> Result<String> {
 }
 
 fn request(args: &Args) -> StatusRequest {
-    let split = |path: &str| {
-        let mut parts = path.splitn(2, '/').filter(|part| !part.is_empty()).map(String::from);
-        (parts.next(), parts.next())
-    };
-    let (workflow, rest) = split(args.only.as_deref().unwrap_or(""));
-    let (cycle, task) = match split(rest.as_deref().unwrap_or("")) {
-        (Some(cycle), task) if cycle.parse::<Time>().is_ok() => (Some(cycle), task),
-        _ => (None, rest),
-    };
-    let cycle = args.cycle.map(|cycle| cycle.to_string()).or(cycle);
-    StatusRequest { workflow, cycle, task: args.task.clone().or(task), all: args.all, limit: 0 }
+    let place = Place::of(args.only.as_deref().unwrap_or_default());
+    StatusRequest {
+        workflow: place.workflow.map(String::from),
+        cycle: args.cycle.map(|cycle| cycle.to_string()).or(place.cycle.map(String::from)),
+        task: args.task.clone().or(place.name.map(String::from)),
+        all: args.all,
+        limit: 0,
+    }
 }
 
 /// `tasks` are by cycle.

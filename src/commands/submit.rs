@@ -8,11 +8,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use isotach_engine::Eviction;
 use isotach_proto::client::{JobOptions, MAX_SCRIPT_BYTES, Program, Submission, Submitted};
+use isotach_server::with_subject;
 use isotach_workflow::{Span, Time, counted, parse_memory_mib};
 
 use super::{jobs, logs, wait};
-use crate::client::{Target, reply};
-use crate::{Usage, output, wording};
+use crate::client::Target;
+use crate::output::{self, wording};
+use crate::{Usage, environment};
 
 /// Submit a job
 ///
@@ -132,8 +134,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let submission = args.submission()?;
-    let submitted = args.target.with_client(async |client| reply(client.submit(submission).await))?;
+    let submitted = args.target.submit(args.submission()?)?;
     submitted.warnings.iter().for_each(|warning| output::warn(format_args!("warning: {warning}")));
     match (args.json, args.parsable, args.follow) {
         (true, ..) => output::json(&submitted)?,
@@ -227,14 +228,9 @@ fn answer(submitted: &Submitted) -> String {
         ("cancelled", _) => "it is cancelled".into(),
         _ => format!("it has started{}", nodes.unwrap_or_default()),
     };
-    let reason = job.waiting.iter().filter(|_| job.state == "waiting");
-    let parts: Vec<_> = [&fate]
-        .into_iter()
-        .chain(reason)
-        .chain(&job.note)
-        .map(|it| wording::without_todays_date(it))
-        .collect();
-    format!("{text}\n{}", parts.join(": "))
+    let reason = job.waiting.as_deref().filter(|_| job.state == "waiting").map(with_subject);
+    let parts: Vec<_> = [Some(fate), reason, job.note.clone()].into_iter().flatten().collect();
+    format!("{text}\n{}", wording::without_todays_date(&parts.join(": ")))
 }
 
 fn program(mut argv: Vec<String>, is_file: bool) -> Result<Program> {
@@ -246,7 +242,7 @@ fn program(mut argv: Vec<String>, is_file: bool) -> Result<Program> {
     } else if is_file {
         argv[0] = here.join(&argv[0]).to_string_lossy().into_owned();
     }
-    Ok(Program { argv, script, env: environment(), workdir, signal: String::new() })
+    Ok(Program { argv, script, env: environment::variables(), workdir, signal: String::new() })
 }
 
 /// `None` for a compiled program, which is run where it lies.
@@ -262,24 +258,14 @@ fn read_script(path: &str) -> Result<Option<Vec<u8>>, Usage> {
         Err(error) => refuse(&error.to_string()),
         Ok(_) if bytes.starts_with(b"\x7fELF") => Ok(None),
         Ok(0) => refuse("it is empty"),
-        Ok(size) if size > MAX_SCRIPT_BYTES => refuse("it is larger than the limit of 4 MiB"),
+        Ok(size) if size > MAX_SCRIPT_BYTES => {
+            refuse(&format!("it is larger than the limit of {} MiB", MAX_SCRIPT_BYTES >> 20))
+        }
         Ok(_) if bytes.iter().take(80).any(|&byte| byte == 0) => {
             refuse("it is not plain text: save it as UTF-8")
         }
         Ok(_) => Ok(Some(bytes)),
     }
-}
-
-/// This process's environment, but for variables that are not text.
-pub fn environment() -> BTreeMap<String, String> {
-    let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-        let both = name.to_str().zip(value.to_str()).map(|(name, value)| (name.into(), value.into()));
-        if both.is_none() {
-            output::warn(format_args!("warning: ${} is not UTF-8, and is not passed on", name.display()));
-        }
-        both
-    };
-    std::env::vars_os().filter_map(as_text).collect()
 }
 
 fn parse_signal(name: &str) -> Result<String, &'static str> {

@@ -53,8 +53,8 @@ pub fn run(Args { action, json, target }: Args) -> Result<ExitCode> {
     target.with_access(async |client| {
         match action {
             Some(Action::Create { user, role, lifetime, note }) => {
-                let (role, lifetime_s) = (role.map(|it| it.to_string()), lifetime.millis() as f64 / 1000.0);
-                let request = TokenRequest { user, role, lifetime_s: Some(lifetime_s), note };
+                let (role, lifetime_s) = (role.map(|it| it.to_string()), Some(lifetime.as_secs_f64()));
+                let request = TokenRequest { user, role, lifetime_s, note };
                 let made = reply(client.create_token(request).await)?;
                 let NewToken { id, token, user, role, expires } = &made;
                 output::warn(format_args!("token {id} is {user} as {role} until {expires}"));
@@ -62,10 +62,9 @@ pub fn run(Args { action, json, target }: Args) -> Result<ExitCode> {
             }
             Some(Action::Revoke { id, reason }) => {
                 reply(client.revoke_token(RevokeRequest { id: id.clone(), reason }).await)?;
-                match json {
-                    true => output::json(&serde_json::json!({ "revoked": id }))?,
-                    false => output::line(format_args!("revoked token {id}"))?,
-                }
+                output::answer(json, &serde_json::json!({ "revoked": id }), || {
+                    format!("revoked token {id}")
+                })?;
             }
             None => {
                 let list = reply(client.list_tokens(TokensRequest {}).await)?;

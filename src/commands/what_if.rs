@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use isotach_proto::client::{
     Comparison, LateInput, LostNodes, ProposedWorkflow, Risk, Shift, SlowerTask, WhatIfRequest,
 };
+use isotach_workflow::source::read_text;
 use isotach_workflow::{Span, counted};
 
+use crate::Usage;
 use crate::client::{Target, reply};
 use crate::options::imagined;
+use crate::output::wording::{clock, without_todays_date};
 use crate::output::{self, one_line};
-use crate::wording::{clock, without_todays_date};
 
 const ROWS: usize = 30;
 
@@ -84,9 +86,7 @@ fn setting(text: &str) -> Option<(&str, &str)> {
 
 fn proposed(path: &Path) -> Result<ProposedWorkflow> {
     imagined::load(path)?;
-    let text = isotach_workflow::source::read_text(path)
-        .map_err(isotach_workflow::Problems::from)
-        .map_err(|why| anyhow!("{why}"))?;
+    let text = read_text(path).map_err(|problem| Usage::of_problems(&problem.into()))?;
     Ok(ProposedWorkflow { path: std::path::absolute(path)?.display().to_string(), text })
 }
 

@@ -7,8 +7,8 @@ use isotach_proto::client::{Destination, Explanation, JobPriority, PriorityPart,
 use isotach_workflow::Span;
 
 use crate::client::{Target, reply};
+use crate::output::wording::{clock, without_todays_date};
 use crate::output::{self, one_line};
-use crate::wording::{clock, without_todays_date};
 
 /// Say why a task, input or job waits, or a deadline is at risk, and what would help
 #[derive(clap::Args)]

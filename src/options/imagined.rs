@@ -41,7 +41,7 @@ impl NodeArgs {
 }
 
 /// Every feature that a task in `graphs` asks for.
-pub fn features_of(graphs: &[Arc<Graph>]) -> Features {
+fn features_of(graphs: &[Arc<Graph>]) -> Features {
     let templates = graphs.iter().flat_map(|graph| &graph.templates);
     templates.fold(Features::NONE, |all, template| all.and(template.request.each.features))
 }
@@ -50,6 +50,7 @@ pub fn node_count() -> impl clap::builder::TypedValueParser<Value = u32> {
     clap::value_parser!(u32).range(1..=i64::from(MOST_NODES))
 }
 
+/// Unlike `check`, this neither shows warnings nor looks at the workflows beside the file.
 pub fn load(path: &Path) -> anyhow::Result<Arc<Workflow>> {
     match Workflow::load(path) {
         Ok(loaded) => Ok(Arc::new(loaded.workflow)),

@@ -4,6 +4,8 @@ pub mod consent;
 pub mod equipment;
 pub mod imagined;
 pub mod listen;
+pub mod output_file;
+pub mod place;
 pub mod roaming;
 pub mod site;
 pub mod slurm;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use isotach_server::Site;
-use isotach_workflow::Group;
+use isotach_workflow::{Group, quoted};
 
 use crate::{Usage, output};
 
@@ -17,6 +17,11 @@ pub struct SiteOption {
 impl SiteOption {
     pub fn load(&self) -> Result<Site, Usage> {
         Ok(self.site.as_deref().map(load).transpose()?.unwrap_or_default())
+    }
+
+    /// As it would be typed again, after a space. Empty if it was not given.
+    pub fn spelled(&self) -> String {
+        self.site.iter().map(|file| format!(" --site {}", quoted(&file.to_string_lossy()))).collect()
     }
 }
 

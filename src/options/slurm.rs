@@ -47,12 +47,13 @@ impl Options {
         Ok(bridge::Config { system: Arc::new(slurm), reserves, poll: self.poll.unwrap_or(POLL) })
     }
 
-    /// As they would be typed again.
+    /// As they would be typed again, each after a space.
     pub fn spelled(&self) -> String {
         let mut words: Vec<String> = self.slurm.then(|| "--slurm".into()).into_iter().collect();
         words.extend(self.partition.iter().map(|name| format!("--partition={name}")));
         words.extend(self.for_sbatch().iter().map(|option| format!("--sbatch={option}")));
         words.extend(self.no_reservations.then(|| "--no-reservations".into()));
+        words.extend(self.poll.map(|poll| format!("--poll={}ms", poll.as_millis())));
         words.iter().map(|word| format!(" {}", quoted(word))).collect()
     }
 

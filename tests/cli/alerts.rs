@@ -74,7 +74,7 @@ fn with_no_configuration_an_alarm_is_in_the_status_and_the_log_and_outlasts_the_
     cluster.schedule_one_cycle(0, FAILING);
     cluster.serve(&["flows", "--cores", "1"]);
     cluster.wait_for_log("alarm 1 is raised");
-    let board = cluster.sandbox.start_command(cluster.command(&["status", "--watch"]));
+    let board = cluster.start(&["status", "--watch"]);
     wait_until("the board shows it", || board.output().contains("ALARM 1 (critical"));
     cluster.run(&["alarms", "ack", "1", "2"]).expect_code(1).expect_stderr("alarm 2 is not open");
     cluster.run(&["alarms", "ack", "1", "--reason", "on it"]).expect_code(0);

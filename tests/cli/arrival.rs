@@ -91,8 +91,7 @@ fn a_file_cut_short_at_the_cut_off_fails_the_cycle_and_says_why() {
     let sandbox = Sandbox::new();
     sandbox.write("in/obs.bin", &bufr(1)[..500]);
     let run = start_cycle(&sandbox, "cutoff: 1h").wait().expect_code(1);
-    let output = run.stdout + &run.stderr;
-    assert!(output.contains("cut short inside BUFR message 1"), "{output}");
+    run.expect_output("cut short inside BUFR message 1");
     assert!(!sandbox.path("taken").exists());
 }
 

@@ -92,6 +92,16 @@ fn a_damaged_backup_is_found_out_and_restores_nothing() {
 }
 
 #[test]
+fn a_vault_that_cannot_be_read_is_not_called_empty() {
+    let sandbox = Sandbox::new();
+    let verify = || sandbox.run(&["backup", "vault", "--verify"]).expect_code(1);
+    verify().expect_stderr("vault holds no backups");
+    // A link to itself stops root too, which a mode would not.
+    std::os::unix::fs::symlink("vault", sandbox.path("vault")).unwrap();
+    verify().expect_stderr("cannot read vault");
+}
+
+#[test]
 fn a_missing_restart_file_is_named_and_the_rest_is_backed_up() {
     let sandbox = site();
     fs::remove_file(sandbox.path("main/out/06/restart_1")).unwrap();
@@ -149,7 +159,7 @@ fn a_restored_scheduler_repeats_nothing_that_ran_after_the_backup() {
     cluster.run(&["restore", "vault", "--replace"]).expect_code(0).expect_stdout("n1,n2");
     cluster.serve(&["flows"]);
     cluster.release();
-    wait_until("the cycle is done", || cluster.json(&["status"])["cycles"][0]["state"] == "done");
+    cluster.wait_for_cycle_done();
     cluster.wait_for_job(&early, "done");
     assert_eq!(
         (cluster.sandbox.read("runs").lines().count(), &*cluster.sandbox.read("jobs")),

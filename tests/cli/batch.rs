@@ -33,6 +33,42 @@ fn a_slurm_script_runs_unchanged_and_writes_where_it_says() {
 }
 
 #[test]
+fn a_login_shell_whose_profile_sets_the_path_afresh_still_finds_our_commands() {
+    let cluster = Cluster::of_nodes(1);
+    cluster.sandbox.write("home/.bash_profile", "PATH=/usr/bin:/bin; module() { echo \"$@\"; }");
+    cluster.sandbox.write(
+        "job.sh",
+        "#!/bin/bash -l\n\n#SBATCH -t 5\nmain() { module \"$1\"; command -v isotach srun; exit 3; }\n\
+         (return 0 2>/dev/null) || main \"$@\"\n",
+    );
+    let mut submit = cluster.command(&["submit", "--follow", "job.sh", "a b"]);
+    submit.env("HOME", cluster.sandbox.path("home"));
+    let ended = cluster.sandbox.start_command(submit).wait().expect_output("status 3");
+    ended.expect_stdout("a b\n").expect_stdout("/bin/isotach\n").expect_stdout("/stand-ins/srun\n");
+}
+
+#[test]
+fn tasks_follow_a_change_of_nodes_unless_their_number_was_given() {
+    let cluster = Cluster::of_nodes(3);
+    for (size, tasks) in [("-N 2 --ntasks-per-node=2", "6"), ("-N 2 -n 4", "4")] {
+        cluster.sandbox.write("job.sh", format!("#SBATCH {size}\necho $SLURM_NTASKS"));
+        let id = cluster.json(&["submit", "--hold", "job.sh"])["id"].to_string();
+        cluster.run(&["change", &id, "--nodes", "3"]).expect_code(0);
+        cluster.run(&["jobs", &id]).expect_stdout(&format!("{tasks}, up to 2 on a node"));
+        cluster.run(&["kill", &id]).expect_code(2).expect_stderr(&format!("isotach cancel {id}"));
+        cluster.run(&["release", &id]).expect_code(0);
+        assert_eq!(cluster.log_of_ended(&id, "done").trim(), tasks);
+    }
+}
+
+#[test]
+fn a_refusal_that_quotes_a_very_long_name_still_arrives() {
+    let cluster = Cluster::of_nodes(1);
+    let id = cluster.submit(&["--hold"], "true");
+    cluster.run(&["change", &id, "--pool", &"é%".repeat(3000)]).expect_code(1).expect_stderr("no pool named");
+}
+
+#[test]
 fn a_pbs_array_gets_its_node_file_and_its_own_outputs() {
     let cluster = Cluster::of_nodes(2);
     cluster.sandbox.write(
@@ -45,6 +81,7 @@ fn a_pbs_array_gets_its_node_file_and_its_own_outputs() {
     cluster.run(&["wait", "1"]).expect_code(0).expect_stdout("2 done");
     assert_eq!(cluster.sandbox.read("post.o1.3"), "3 red 1 n1 n1 n2 n2 none\n");
     cluster.run(&["logs", "1_1"]).expect_stdout("1 red");
+    cluster.run(&["stats", "1"]).expect_code(1).expect_stderr("is an array");
 }
 
 #[test]

@@ -5,13 +5,6 @@ use rustix::process::Signal;
 use crate::cluster::{Cluster, HOLD};
 use crate::support::wait_until;
 
-fn log_when(cluster: &Cluster, job: &str, state: &str) -> String {
-    wait_until("the job has ended", || !cluster.job(job)["ended"].is_null());
-    let log = cluster.run(&["logs", job]).stdout;
-    assert_eq!(cluster.job(job)["state"], state, "{log}");
-    log
-}
-
 #[test]
 fn a_command_on_another_node_has_its_callers_folder_variables_and_pipes() {
     let cluster = Cluster::of_nodes(3);
@@ -21,7 +14,7 @@ fn a_command_on_another_node_has_its_callers_folder_variables_and_pipes() {
         isotach rsh n1 echo also on '$ISOTACH_NODE'
         isotach rsh n3 touch trespass; echo status $?
         ISOTACH_CREDENTIAL=guess isotach rsh n2 touch trespass; echo status $?"#;
-    let log = log_when(&cluster, &cluster.submit(&["--nodes", "2"], script), "done");
+    let log = cluster.log_of_ended(&cluster.submit(&["--nodes", "2"], script), "done");
     let expected = [
         "rain on n2 in work\n",
         "hail\n",
@@ -47,7 +40,7 @@ fn a_command_on_another_node_runs_once_and_is_heard_across_restarts() {
     cluster.wait_for_file("said");
     cluster.serve(&[]);
     ["n1", "n2"].into_iter().for_each(|name| cluster.add_agent(name));
-    assert_eq!((&*log_when(&cluster, &job, "done"), &*cluster.sandbox.read("runs")), ("last\n", "x\n"));
+    assert_eq!((&*cluster.log_of_ended(&job, "done"), &*cluster.sandbox.read("runs")), ("last\n", "x\n"));
 }
 
 #[test]
@@ -61,7 +54,7 @@ fn a_node_is_handed_on_only_when_the_process_that_was_left_there_has_gone() {
     let next = cluster.submit(&["--nodes", "2"], "test -e gone");
     assert_eq!(cluster.job(&next)["state"], "waiting");
     cluster.release();
-    log_when(&cluster, &next, "done");
+    cluster.log_of_ended(&next, "done");
 }
 
 #[test]
@@ -71,7 +64,7 @@ fn a_cancelled_job_is_heard_saying_its_last_words_on_another_node() {
     let job = cluster.submit(&["--nodes", "2", "--grace", "10m"], "isotach rsh n2 exec bash rank");
     cluster.wait_for_file("up");
     cluster.run(&["cancel", &job]).expect_code(0);
-    assert!(log_when(&cluster, &job, "cancelled").contains("saved\n"));
+    assert!(cluster.log_of_ended(&job, "cancelled").contains("saved\n"));
     wait_until("n2 is idle", || cluster.json(&["nodes"])["nodes"][1]["state"] == "idle");
 }
 
@@ -80,11 +73,7 @@ fn jobs_get_their_own_gpus_on_a_node_with_their_feature_and_wait_for_licences() 
     let mut cluster = Cluster::new();
     cluster.serve(&["--count", "matlab=2"]);
     cluster.add_agent("plain");
-    let mut agent =
-        cluster.command(&["agent", "--name", "g", "--cores", "4", "--gpus", "3", "--feature", "A100,ib"]);
-    agent.env_remove("CUDA_VISIBLE_DEVICES");
-    cluster.agents.push(cluster.sandbox.start_command(agent));
-    cluster.wait_for_log("node g joined");
+    cluster.add_agent_with("g", &["--cores", "4", "--gpus", "3", "--feature", "A100,ib"]);
 
     let told = |options: &[&str], name: &str| {
         cluster.submit(options, &format!("echo $ISOTACH_NODE:$CUDA_VISIBLE_DEVICES > {name}; {HOLD}"));

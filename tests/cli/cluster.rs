@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use isotach_server::wall_time;
+use isotach_workflow::Span;
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -38,8 +40,12 @@ impl Cluster {
         command
     }
 
+    pub fn start(&self, args: &[&str]) -> Background {
+        self.sandbox.start_command(self.command(args))
+    }
+
     pub fn run(&self, args: &[&str]) -> Finished {
-        self.sandbox.start_command(self.command(args)).wait()
+        self.start(args).wait()
     }
 
     #[track_caller]
@@ -63,8 +69,11 @@ impl Cluster {
     }
 
     pub fn add_agent(&mut self, name: &str) {
-        self.agents
-            .push(self.sandbox.start_command(self.command(&["agent", "--name", name, "--cores", "2"])));
+        self.add_agent_with(name, &["--cores", "2"]);
+    }
+
+    pub fn add_agent_with(&mut self, name: &str, options: &[&str]) {
+        self.agents.push(self.start(&[&["agent", "--name", name], options].concat()));
         self.wait_for_log(&format!("node {name} joined"));
     }
 
@@ -93,6 +102,21 @@ impl Cluster {
         wait_until(&format!("job {id} is {state}"), || self.job(id)["state"] == state);
     }
 
+    /// Waits until the job has ended, which must be in `state`, and returns what it printed.
+    #[track_caller]
+    pub fn log_of_ended(&self, id: &str, state: &str) -> String {
+        wait_until(&format!("job {id} has ended"), || !self.job(id)["ended"].is_null());
+        let log = self.run(&["logs", id]).stdout;
+        assert_eq!(self.job(id)["state"], state, "{log}");
+        log
+    }
+
+    /// Unlike the log, this also knows of what happened before a restart.
+    #[track_caller]
+    pub fn wait_for_cycle_done(&self) {
+        wait_until("the cycle is done", || self.json(&["status"])["cycles"][0]["state"] == "done");
+    }
+
     #[track_caller]
     pub fn wait_for_file(&self, name: &str) {
         wait_until(&format!("{name} exists"), || self.sandbox.path(name).exists());
@@ -104,7 +128,7 @@ impl Cluster {
 
     /// Writes `flows/flow.yaml` with one cycle, `delay_s` from now, whose tasks run in the sandbox.
     pub fn schedule_one_cycle(&self, delay_s: i64, body: &str) {
-        let start = isotach_workflow::Time::from_secs(isotach_server::wall_time().millis() / 1000 + delay_s);
+        let start = wall_time().whole_second() + Span::from_secs(delay_s);
         let head = format!("name: flow\nworkdir: ..\ncycles: {{every: 1h, start: {start}, end: {start}}}\n");
         self.sandbox.write("flows/flow.yaml", head + body);
     }

@@ -70,7 +70,7 @@ fn every_task_and_acknowledged_job_runs_once_however_often_serve_is_killed() {
     cluster.stop(Signal::KILL);
     cluster.serve(&["flows"]);
     cluster.release();
-    wait_until("the cycle is done", || cluster.json(&["status"])["cycles"][0]["state"] == "done");
+    cluster.wait_for_cycle_done();
     assert_each_ran_once(&cluster.sandbox);
     for job in jobs {
         cluster.wait_for_job(&job, "done");

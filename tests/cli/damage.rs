@@ -3,6 +3,7 @@
 use rustix::process::Signal;
 
 use crate::cluster::{Cluster, HOLD};
+use crate::support::Sandbox;
 
 #[test]
 fn a_damaged_record_stops_a_start_and_a_backup_until_a_repair_has_named_it() {
@@ -30,4 +31,11 @@ fn a_damaged_record_stops_a_start_and_a_backup_until_a_repair_has_named_it() {
     cluster.release();
     [running, kept].iter().for_each(|job| cluster.wait_for_job(job, "done"));
     assert_eq!(cluster.sandbox.read("marks"), "began\n");
+}
+
+#[test]
+fn a_database_whose_tables_are_yet_to_be_made_is_no_state() {
+    let sandbox = Sandbox::new();
+    sandbox.write("state/isotach.db", "");
+    sandbox.run(&["status", "--state", "state"]).expect_code(1).expect_stderr("holds no scheduler's state");
 }

@@ -184,7 +184,7 @@ fn a_marker_on_the_server_is_awaited_before_the_file_is_asked_for() {
 fn a_file_that_the_server_lacks_is_cut_off_with_the_reason() {
     let (server, sandbox) = (Server::start(|_, _| reply(404, "", b"")), Sandbox::new());
     let run = start_cycle(&sandbox, &format!("url: '{}/obs', cutoff: 1h", server.url)).wait().expect_code(1);
-    assert!((run.stdout + &run.stderr).contains("/obs is not there yet (404)"));
+    run.expect_output("/obs is not there yet (404)");
     assert!(!sandbox.path("in/obs.bin").exists());
 }
 

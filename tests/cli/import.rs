@@ -439,6 +439,7 @@ fn a_rocoto_task_runs_with_its_entities_variables_and_cycle_strings() {
            <task name='&NET;' maxtries='3'>&ENV;<walltime>00:05:00</walltime>
              <dependency><and>
                <datadep minsize='1b' age='1'>seen.2026a</datadep>
+               <datadep age='1'>flag</datadep>
                <sh>test '<cyclestr offset='-60'>@Y</cyclestr>' = 2025</sh>
                <rb><cyclestr>!Dir.glob('seen.@Y*').empty?</cyclestr></rb>
              </and></dependency>
@@ -449,6 +450,7 @@ fn a_rocoto_task_runs_with_its_entities_variables_and_cycle_strings() {
     import(&sandbox, "s.xml", &[]);
     let text = sandbox.read("out/s.yaml");
     sandbox.write("out/seen.2026a", "data");
+    sandbox.write("out/flag", "");
     assert!(
         ["min_size: 1", "retries: 2", "time_limit: 5m", "expiry: 2h"].iter().all(|part| text.contains(part)),
         "{text}"

@@ -51,6 +51,16 @@ fn help_groups_the_commands_however_it_is_asked_for() {
 }
 
 #[test]
+fn an_unknown_command_exits_2() {
+    Sandbox::new().run(&["forecast"]).expect_code(2).expect_stderr("forecast");
+}
+
+#[test]
+fn the_version_is_printed() {
+    Sandbox::new().run(&["--version"]).expect_code(0).expect_stdout(env!("CARGO_PKG_VERSION"));
+}
+
+#[test]
 fn bash_completes_commands_and_options() {
     let sandbox = Sandbox::new();
     sandbox.write("completions", sandbox.run(&["completions", "bash"]).expect_code(0).stdout);

@@ -44,6 +44,38 @@ fn jobs_end_done_failed_timed_out_or_cancelled() {
 }
 
 #[test]
+fn every_job_is_cancelled_though_nobody_reads_the_answers() {
+    let cluster = Cluster::of_nodes(1);
+    let array = cluster.submit(&["--hold", "--array", "1-600"], "true");
+    let mut cancel = cluster.command(&["cancel"]);
+    cancel.args((1..=600).map(|index| format!("{array}_{index}")));
+    cluster.sandbox.run_unread(cancel).expect_code(0);
+    assert_eq!(cluster.job(&array)["array"]["waiting"], 0);
+}
+
+#[test]
+fn though_nobody_reads_the_answers_exit_codes_hold_and_following_ends() {
+    let cluster = Cluster::of_nodes(1);
+    let unread = |args: &[&str]| cluster.sandbox.run_unread(cluster.command(args));
+    let (failed, running) = (cluster.submit(&[], "false"), cluster.submit(&[], HOLD));
+    cluster.sandbox.write("bad.yaml", "name: w");
+    unread(&["wait", &failed]).expect_code(1);
+    unread(&["submit", "--wait", "--", "false"]).expect_code(1);
+    unread(&["submit", "--follow", "--", "bash", "-c", "echo hi; false"]).expect_code(1);
+    unread(&["check", "--json", "bad.yaml"]).expect_code(2);
+    unread(&["logs", "--follow", &running]).expect_code(0);
+    unread(&["status", "--watch"]).expect_code(0);
+}
+
+#[test]
+fn a_submission_is_told_why_it_waits() {
+    let cluster = Cluster::of_nodes(1);
+    cluster
+        .run(&["submit", "--hold", "--", "true"])
+        .expect_stdout("no start can be foreseen yet: it is held");
+}
+
+#[test]
 fn a_bad_submission_is_refused_with_its_cause() {
     let mut cluster = Cluster::of_nodes(1);
     cluster.run(&["submit", "missing.sh"]).expect_code(2).expect_stderr("no such file");
@@ -69,10 +101,23 @@ fn control_characters_in_a_name_never_reach_the_terminal() {
 }
 
 #[test]
+fn following_a_job_outlasts_a_restart_of_the_scheduler() {
+    let mut cluster = Cluster::of_nodes(1);
+    let script = format!("echo before; {HOLD}; echo after");
+    let follower = cluster.start(&["submit", "--follow", "--", "bash", "-c", &script]);
+    wait_until("the first line is shown", || follower.output().contains("before"));
+    cluster.stop(rustix::process::Signal::KILL);
+    wait_until("the follower has noticed", || follower.output().contains("has gone"));
+    cluster.serve(&[]);
+    cluster.release();
+    assert_eq!(follower.wait().expect_code(0).stdout, "before\nafter\n");
+}
+
+#[test]
 fn a_log_can_be_followed_until_its_job_ends() {
     let cluster = Cluster::of_nodes(1);
     let job = cluster.submit(&[], &format!("echo before; {HOLD}; echo after"));
-    let following = cluster.sandbox.start_command(cluster.command(&["logs", &job, "--follow"]));
+    let following = cluster.start(&["logs", &job, "--follow"]);
     wait_until("the first line is shown", || following.output() == "before\n");
     cluster.release();
     assert_eq!(following.wait().expect_code(0).stdout, "before\nafter\n");

@@ -11,9 +11,7 @@ use crate::support::wait_until;
 fn measured_node(options: &[&str]) -> Cluster {
     let mut cluster = Cluster::new();
     cluster.serve(&["--measure-every", "100ms"]);
-    let agent = cluster.command(&[&["agent", "--name", "n1", "--cores", "2"], options].concat());
-    cluster.agents.push(cluster.sandbox.start_command(agent));
-    cluster.wait_for_log("node n1 joined");
+    cluster.add_agent_with("n1", &[&["--cores", "2"], options].concat());
     cluster
 }
 

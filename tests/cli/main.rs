@@ -42,4 +42,3 @@ mod sources;
 mod suites;
 mod support;
 mod truth;
-mod usage;

@@ -49,10 +49,7 @@ impl Cluster {
     }
 
     pub fn add_agent_to(&mut self, pool: &str) {
-        let name = format!("{pool}1");
-        let command = self.command(&["agent", "--name", &name, "--pool", pool, "--cores", "2"]);
-        self.agents.push(self.sandbox.start_command(command));
-        self.wait_for_log(&format!("node {name} joined"));
+        self.add_agent_with(&format!("{pool}1"), &["--pool", pool, "--cores", "2"]);
     }
 
     /// From the folder `home`. Returns the job's id.

@@ -81,6 +81,8 @@ fn the_chart_shows_inputs_deadlines_and_the_critical_path() {
     for part in ["obs at 1h", "post[step=12]: 2h to 2h4m, due at 2h10m, slack 6m", "critical path"] {
         assert!(svg.contains(part), "no `{part}` in {svg}");
     }
+    sandbox.run(&["plan", "suite.yaml", "--svg", "suite.yaml"]).expect_code(2);
+    assert_eq!(sandbox.read("suite.yaml"), SUITE);
 }
 
 #[test]

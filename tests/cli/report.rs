@@ -1,7 +1,7 @@
 //! `isotach report`, on cycles that really ran.
 
 use isotach_server::wall_time;
-use isotach_workflow::{Span, Time};
+use isotach_workflow::Span;
 
 use crate::support::Sandbox;
 
@@ -15,7 +15,7 @@ tasks:
   model: {run: sleep $(cat pace)}
   chart: {run: exit 0, needs: model, each: {step: 1..2}, deadline: 150m}",
     );
-    let now = Time::from_secs(wall_time().millis() / 1000);
+    let now = wall_time().whole_second();
     for (hours_ago, pace, code) in [(5, "fail", 1), (4, "0", 3), (3, "0", 3), (2, "2", 0), (1, "2", 0)] {
         sandbox.write("pace", pace);
         let cycle = (now - Span::HOUR * hours_ago).to_string();

@@ -125,3 +125,41 @@ fn the_risk_file_has_a_row_every_five_minutes_until_the_task_ends_and_changes_no
     assert_eq!(minutes_before("u").last(), Some(&30));
     assert!(rows("t").iter().all(|row| row[2] > 0.9) && rows("u").iter().all(|row| row[2] < 0.1));
 }
+
+#[test]
+fn why_tells_what_made_a_product_late() {
+    let cluster = serving(
+        "inputs: {obs: {file: obs.txt, cutoff: 1h, on_cutoff: proceed}}
+tasks:
+  post: {run: 'test $ISOTACH_MISSING_INPUTS = obs', each: {n: 1..3}, needs: obs, runtime: 1s, deadline: 2s}
+",
+    );
+    wait_for_level(&cluster, "late");
+    cluster.run(&["why", "post"]).expect_stdout("isotach skip flow/");
+    let cycle = format!("flow/{}", cluster.json(&["status"])["cycles"][0]["time"].as_str().unwrap());
+    cluster.run(&["skip", &cycle, "obs", "--yes"]).expect_code(0);
+    cluster.wait_for_cycle_done();
+    cluster
+        .run(&["why", &cycle])
+        .expect_stdout("until an operator skipped it")
+        .expect_stdout("2 more deadlines");
+}
+
+#[test]
+fn skipping_an_input_keeps_what_its_cut_off_would_have_found() {
+    let cluster = serving(
+        "inputs:
+  radar: {files: 'in/*', at_least: 3, settle: 0s, cutoff: 1h, on_cutoff: proceed}
+  edges: {file: absent, cutoff: 1h, else: [{file: in/a, settle: 0s}]}
+tasks:
+  a: {run: 'echo $ISOTACH_INPUT_RADAR_COUNT $ISOTACH_INPUT_EDGES_ALTERNATIVE', needs: [radar, edges]}
+",
+    );
+    for name in ["flows/in/a", "flows/in/b"] {
+        cluster.sandbox.write(name, "data");
+    }
+    cluster.wait_for_log("opened");
+    cluster.run(&["skip", "flow", "radar", "edges", "--yes"]).expect_code(0);
+    cluster.wait_for_cycle_done();
+    assert_eq!(cluster.run(&["logs", "a"]).stdout, "2 1\n");
+}

@@ -98,6 +98,14 @@ fn a_failure_without_a_state_keeps_one_and_names_it() {
 }
 
 #[test]
+fn the_command_to_carry_on_keeps_the_options() {
+    let sandbox = with_workflow("tasks: {a: {run: exit 1}}");
+    sandbox.write("my site.yaml", "alerts: {quiet: {command: 'true'}}");
+    let failed = sandbox.run(&[RUN, &["--site", "my site.yaml", "--cold-start"]].concat()).expect_code(1);
+    failed.expect_stderr("--state state --cores 2 --cold-start --site 'my site.yaml'\n");
+}
+
+#[test]
 fn a_task_that_can_never_fit_ends_the_run_once_the_rest_is_done() {
     let sandbox =
         with_workflow("tasks: {wide: {run: exit 0, resources: {cores: 3}}, small: {run: touch small}}");
@@ -222,4 +230,18 @@ fn this_host_offers_the_gpus_and_features_that_it_is_given() {
     sandbox.run(&["run", "w.yaml", "--gpus", "2", "--feature", "ib"]).expect_code(0);
     assert_eq!(sandbox.read("devices"), "0,1\n");
     sandbox.run(&["serve", "--state", "state", "--gpus", "2"]).expect_code(2).expect_stderr("add --cores");
+}
+
+#[test]
+fn a_cycle_that_cannot_finish_is_given_no_time_for_its_products() {
+    let sandbox = with_workflow(
+        "tasks:
+  model: {run: sleep 1; exit 1}
+  post: {run: 'true', needs: model, deadline: 1h}",
+    );
+    sandbox
+        .run(RUN)
+        .expect_code(1)
+        .expect_stderr("will not end as things stand")
+        .expect_stderr("because flow/20200101T0000Z/model has failed");
 }

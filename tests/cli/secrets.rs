@@ -8,15 +8,21 @@ use crate::support::{Sandbox, wait_until};
 const TASKS: &str = "secrets: [API_KEY]\ntasks:\n  fetch: {run: 'set -x; echo $API_KEY > got'}\n";
 const VALUE: &str = "correct-horse";
 
-#[test]
-fn a_secret_reaches_the_script_and_nothing_that_is_shown() {
+/// Starts one cycle, with `API_KEY` set from a file that holds `value`.
+fn serving(body: &str, value: &str) -> Cluster {
     let mut cluster = Cluster::new();
-    cluster.schedule_one_cycle(0, TASKS);
+    cluster.schedule_one_cycle(0, body);
     cluster.serve(&["flows"]);
     let mut set = cluster.command(&["secrets", "set", "API_KEY"]);
-    set.stdin(File::open(cluster.sandbox.write("value", format!("{VALUE}\r\n"))).unwrap());
+    set.stdin(File::open(cluster.sandbox.write("value", value)).unwrap());
     cluster.sandbox.start_command(set).wait().expect_code(0).expect_stdout("API_KEY");
     cluster.add_agent("n1");
+    cluster
+}
+
+#[test]
+fn a_secret_reaches_the_script_and_nothing_that_is_shown() {
+    let cluster = serving(TASKS, &format!("{VALUE}\r\n"));
     cluster.wait_for_log("is done");
 
     assert_eq!(cluster.sandbox.read("got"), format!("{VALUE}\n"));
@@ -30,7 +36,7 @@ fn run_takes_a_secret_from_its_caller_and_names_one_that_is_missing() {
     let sandbox = Sandbox::new();
     sandbox.write("flow.yaml", format!("name: flow\n{TASKS}"));
     let missing = sandbox.run(&["run", "flow.yaml"]).expect_code(1);
-    assert!((missing.stdout + &missing.stderr).contains("the secret API_KEY is not set"));
+    missing.expect_output("the secret API_KEY is not set");
 
     let mut run = sandbox.command(&["run", "flow.yaml"]);
     run.env("API_KEY", VALUE);
@@ -40,14 +46,8 @@ fn run_takes_a_secret_from_its_caller_and_names_one_that_is_missing() {
 
 #[test]
 fn a_secret_that_lies_across_two_pieces_of_a_log_is_masked() {
-    let mut cluster = Cluster::new();
     let run = r#"printf "%1048570s%s%1048570s" "" $API_KEY """#;
-    cluster.schedule_one_cycle(0, &format!("secrets: [API_KEY]\ntasks: {{fetch: {{run: '{run}'}}}}"));
-    cluster.serve(&["flows"]);
-    let mut set = cluster.command(&["secrets", "set", "API_KEY"]);
-    set.stdin(File::open(cluster.sandbox.write("value", VALUE)).unwrap());
-    cluster.sandbox.start_command(set).wait().expect_code(0);
-    cluster.add_agent("n1");
+    let cluster = serving(&format!("secrets: [API_KEY]\ntasks: {{fetch: {{run: '{run}'}}}}"), VALUE);
     cluster.wait_for_log("is done");
     // The last MiB is shown, and begins within the secret.
     assert_eq!(cluster.run(&["logs", "fetch"]).stdout.trim(), "******");
@@ -55,18 +55,12 @@ fn a_secret_that_lies_across_two_pieces_of_a_log_is_masked() {
 
 #[test]
 fn the_start_of_a_secret_is_held_back_while_the_script_may_write_the_rest() {
-    let mut cluster = Cluster::new();
     let run = "printf key=correct-; until [ -e go ]; do sleep 0.05; done; printf horse,corr";
-    cluster.schedule_one_cycle(0, &format!("secrets: [API_KEY]\ntasks: {{fetch: {{run: '{run}'}}}}"));
-    cluster.serve(&["flows"]);
-    let mut set = cluster.command(&["secrets", "set", "API_KEY"]);
-    set.stdin(File::open(cluster.sandbox.write("value", VALUE)).unwrap());
-    cluster.sandbox.start_command(set).wait().expect_code(0);
-    cluster.add_agent("n1");
+    let cluster = serving(&format!("secrets: [API_KEY]\ntasks: {{fetch: {{run: '{run}'}}}}"), VALUE);
     wait_until("the script has written", || cluster.run(&["logs", "fetch"]).stdout.contains("key="));
     assert_eq!(cluster.run(&["logs", "fetch"]).stdout, "key=");
 
-    let following = cluster.sandbox.start_command(cluster.command(&["logs", "fetch", "--follow"]));
+    let following = cluster.start(&["logs", "fetch", "--follow"]);
     wait_until("the log is followed", || following.output().contains("key="));
     cluster.sandbox.write("go", "");
     assert_eq!(following.wait().stdout, "key=*************,corr");

@@ -12,6 +12,7 @@ use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
+use crate::api_client::ApiClient;
 use crate::cluster::{Cluster, HOLD};
 use crate::support::wait_until;
 
@@ -73,8 +74,7 @@ fn learned_run_times_survive_a_restart() {
         let cycle = format!("2020010{day}00");
         cluster.run(&["run", "flows/flow.yaml", "--state", "state", "--cycle", &cycle]).expect_code(0);
     }
-    let start = isotach_server::wall_time() + Span::MINUTE * 30;
-    let start = Time::from_secs(start.millis() / 1000);
+    let start = isotach_server::wall_time().whole_second() + Span::MINUTE * 30;
     cluster.sandbox.write("flows/flow.yaml", flow(&format!("cycles: {{every: 6h, start: {start}}}")));
     cluster.serve(&["flows", "--cores", "1"]);
 
@@ -109,10 +109,7 @@ fn the_state_is_private_and_health_needs_no_sign_in() {
         assert_eq!(cluster.sandbox.path(name).metadata().unwrap().permissions().mode() & 0o066, 0, "{name}");
     }
 
-    cluster.wait_for_log("listening on");
-    let log = cluster.log();
-    let mut http =
-        std::net::TcpStream::connect(log.split("http://").nth(1).unwrap().lines().next().unwrap()).unwrap();
+    let mut http = std::net::TcpStream::connect(ApiClient::of(&cluster, "viewer").address).unwrap();
     let mut answer = String::new();
     http.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").and_then(|()| http.read_to_string(&mut answer)).unwrap();
     assert!(answer.starts_with("HTTP/1.0 200"), "{answer}");
@@ -136,8 +133,7 @@ fn a_frozen_agent_is_silent_and_its_work_moves_only_once_it_is_fenced() {
 #[test]
 fn a_second_agent_under_one_name_is_refused() {
     let cluster = Cluster::of_nodes(1);
-    let _twin =
-        cluster.sandbox.start_command(cluster.command(&["agent", "--name", "n1", "--spool", "other"]));
+    let _twin = cluster.start(&["agent", "--name", "n1", "--spool", "other"]);
     cluster.wait_for_log("another agent is connected under this name");
 }
 

@@ -124,6 +124,7 @@ fn what_cleaning_drops_is_reported() {
 fn mistakes_exit_2_and_say_what_to_do() {
     let sandbox = sandbox(&GAP);
     sandbox.write("bad.swf", "; MaxProcs: 4\n1 0 5\n");
+    sandbox.write("rules.yaml", "projects: {7: {value: 1}}");
     for (options, message) in [
         ("--nodes 4", "--trace"),
         ("--workflow nwp.yaml", "--nodes"),
@@ -134,6 +135,7 @@ fn mistakes_exit_2_and_say_what_to_do() {
         ("--trace jobs.swf --saturate --nodes 3", "no job is left"),
         ("--trace jobs.swf --seeds 1..2 --schedule out.csv", "one seed"),
         ("--trace jobs.swf --schedule jobs.swf", "not overwritten"),
+        ("--trace jobs.swf --fairness rules.yaml --svg rules.yaml", "not overwritten"),
         ("--workflow nwp.yaml --workflow nwp.yaml --nodes 4", "two of the workflows"),
     ] {
         simulate(&sandbox, options).expect_code(2).expect_stderr(message);

@@ -6,7 +6,7 @@ use crate::arrival::{bufr, expect_held_back};
 use crate::support::{Background, Sandbox};
 
 /// Runs a past cycle whose task writes to `taken` what it is told of its input, without folders.
-pub fn start_cycle(sandbox: &Sandbox, input: &str) -> Background {
+fn start_cycle(sandbox: &Sandbox, input: &str) -> Background {
     let workflow = format!(
         r#"name: w
 inputs:
@@ -109,7 +109,7 @@ fn too_few_files_at_the_cut_off_fail_the_cycle_or_are_passed_on() {
     let sandbox = with_files(&["b"]);
     sandbox.write("a", bufr(2));
     let run = start_cycle(&sandbox, &format!("{{{set}}}")).wait().expect_code(1);
-    assert!((run.stdout + &run.stderr).contains("b is too small: it has 1000 of at least 1536 bytes"));
+    run.expect_output("b is too small: it has 1000 of at least 1536 bytes");
 
     fs::remove_dir_all(sandbox.path("state")).unwrap();
     expect_taken(&sandbox, start_cycle(&sandbox, &format!("{{{set}, on_cutoff: proceed}}")), "a / b", true);
@@ -158,7 +158,7 @@ fn a_probe_is_run_until_it_succeeds_and_its_last_line_is_the_reason() {
 fn a_probe_that_hangs_is_stopped() {
     let sandbox = Sandbox::new();
     let run = start_cycle(&sandbox, "{probe: sleep 600, time_limit: 0.2s, cutoff: 1h}").wait().expect_code(1);
-    assert!((run.stdout + &run.stderr).contains("its probe was stopped after"));
+    run.expect_output("its probe was stopped after");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 /// Long enough for a heavily loaded machine. Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
 
-/// A temporary folder, which is the working folder of every command. `ISOTACH_STATE` is not set.
+/// A temporary folder, which is the working folder of every command. None of Isotach's variables is set.
 pub struct Sandbox {
     folder: TempDir,
 }
@@ -68,10 +68,9 @@ impl Sandbox {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_isotach"));
         command.args(args).current_dir(self.folder.path()).stdin(Stdio::null());
-        command.env_remove("ISOTACH_SITE").env("NO_PROXY", "127.0.0.1,localhost");
+        drop_inherited_settings(&mut command).env("TMPDIR", self.path("tmp"));
         // The servers of the tests are on this host.
-        command.env_remove("HTTP_PROXY").env("no_proxy", "127.0.0.1").env("NO_PROXY", "127.0.0.1");
-        command.env_remove("ISOTACH_STATE").env("TMPDIR", self.path("tmp"));
+        command.env_remove("HTTP_PROXY").envs(["no_proxy", "NO_PROXY"].map(|it| (it, "127.0.0.1,localhost")));
         command
     }
 
@@ -83,12 +82,21 @@ impl Sandbox {
         self.start_command(self.command(args))
     }
 
-    pub fn start_command(&self, mut command: Command) -> Background {
+    pub fn start_command(&self, command: Command) -> Background {
+        self.spawn(command, Stdio::from)
+    }
+
+    /// Runs `command` into a pipe whose reader has gone.
+    pub fn run_unread(&self, command: Command) -> Finished {
+        self.spawn(command, |_| std::io::pipe().unwrap().1.into()).wait()
+    }
+
+    fn spawn(&self, mut command: Command, stdout_from: fn(File) -> Stdio) -> Background {
         let capture = || -> (File, PathBuf) {
             tempfile::Builder::new().prefix(".output").tempfile_in(&self.folder).unwrap().keep().unwrap()
         };
         let ((out, stdout), (err, stderr)) = (capture(), capture());
-        let child = command.stdout(out).stderr(err).process_group(0).spawn().unwrap();
+        let child = command.stdout(stdout_from(out)).stderr(err).process_group(0).spawn().unwrap();
         Background { child, stdout, stderr }
     }
 }
@@ -109,6 +117,14 @@ impl Finished {
     #[track_caller]
     pub fn expect_stderr(self, text: &str) -> Finished {
         assert!(self.stderr.contains(text), "no `{text}` in:\n{}\nstdout:\n{}", self.stderr, self.stdout);
+        self
+    }
+
+    /// On either stream.
+    #[track_caller]
+    pub fn expect_output(self, text: &str) -> Finished {
+        let is_there = self.stdout.contains(text) || self.stderr.contains(text);
+        assert!(is_there, "no `{text}` in:\n{}\nstderr:\n{}", self.stdout, self.stderr);
         self
     }
 
@@ -149,6 +165,15 @@ impl Drop for Background {
             eprintln!("a background command printed:\n{}", self.output());
         }
     }
+}
+
+/// With `ISOTACH_SCHEDULER` or `ISOTACH_JOIN` set by whoever runs the tests, they would act on a real scheduler.
+pub fn drop_inherited_settings(command: &mut Command) -> &mut Command {
+    let names = std::env::vars_os().map(|(name, _)| name);
+    names
+        .filter(|name| name.as_encoded_bytes().starts_with(b"ISOTACH_"))
+        .for_each(|it| _ = command.env_remove(it));
+    command.env_remove("CUDA_VISIBLE_DEVICES")
 }
 
 #[track_caller]

@@ -4,7 +4,6 @@
 //! decisions depend on the order of events, which the test controls, and not on the speed of the host.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use isotach_engine::{Eviction, InputRef, TaskRef};
 use isotach_sim::{Course, Ending, History, Job, Scenario, Who, World, simulate};
@@ -136,7 +135,7 @@ fn end(sandbox: &Sandbox, name: &str) {
 #[test]
 fn real_agents_get_the_decisions_that_the_simulator_gave() {
     let sandbox = Sandbox::new();
-    let zero = Time::from_secs(Time::from(SystemTime::now()).millis() / 1000);
+    let zero = isotach_server::wall_time().whole_second();
     sandbox.write("work", WORK);
     sandbox.write("obs.txt", "observations");
     let workflow = Workflow::load(&sandbox.write("suites/nwp.yaml", suite(zero))).unwrap().workflow;

@@ -1,13 +1,13 @@
 //! Real Unix users on one host. These need root, and use two accounts that every Linux has.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use crate::api_client::ApiClient;
 use crate::cluster::{Cluster, HOLD};
-use crate::support::{Background, Finished, wait_until};
+use crate::support::{Background, Finished, drop_inherited_settings, wait_until};
 
 const ONE: &str = "daemon";
 const OTHER: &str = "nobody";
@@ -30,7 +30,7 @@ fn shared_host() -> Cluster {
 fn command(cluster: &Cluster, user: &str, program: &str, args: &[&str]) -> Command {
     let mut command = Command::new(program);
     command.args(args).uid(id("-u", user)).gid(id("-g", user)).current_dir(cluster.sandbox.path(""));
-    command.env("ISOTACH_STATE", cluster.sandbox.path("state"));
+    drop_inherited_settings(&mut command).env("ISOTACH_STATE", cluster.sandbox.path("state"));
     command
 }
 
@@ -98,7 +98,7 @@ fn a_jobs_files_are_written_and_read_with_only_its_owners_rights() {
         .write("job.sh", "#SBATCH -D run -o logs/%j\necho said; printf hi > own; ln -s ../private link");
     run(&cluster, ONE, &["submit", "--wait", "job.sh"]).expect_code(0);
     for path in ["run", "run/logs", "run/logs/1"] {
-        let owner = std::os::unix::fs::MetadataExt::uid(&cluster.sandbox.path(path).metadata().unwrap());
+        let owner = cluster.sandbox.path(path).metadata().unwrap().uid();
         assert_eq!(owner, id("-u", ONE), "{path}");
     }
     run(&cluster, ONE, &["logs", "1"]).expect_stdout("said");
@@ -137,7 +137,7 @@ fn an_agent_that_is_not_root_takes_only_its_own_users_work() {
 #[test]
 fn a_workflow_runs_as_its_account_or_its_author_and_never_above_its_author() {
     let mut cluster = shared_host();
-    let now = isotach_workflow::Time::from_secs(isotach_server::wall_time().millis() / 1000);
+    let now = isotach_server::wall_time().whole_second();
     for (name, owner, account) in [
         ("plain", "root", ""),
         ("declared", "root", "account: daemon"),
@@ -183,10 +183,7 @@ tasks:
     let run = sandbox.run(&["run", "w.yaml", "--cycle", "2026010100", "--state", "state"]);
     run.expect_code(1).expect_stdout("Permission denied");
     assert_eq!(sandbox.read("who"), format!("{ONE}\n{}\n", id("-g", ONE)));
-    assert_eq!(
-        std::os::unix::fs::MetadataExt::uid(&sandbox.path("in/data").metadata().unwrap()),
-        id("-u", ONE)
-    );
+    assert_eq!(sandbox.path("in/data").metadata().unwrap().uid(), id("-u", ONE));
     assert_eq!(fs::read_dir(sandbox.path("roots")).unwrap().count(), 1);
 }
 
@@ -227,5 +224,5 @@ fn root_backs_up_and_restores_restart_files_with_only_the_rights_of_the_account(
     fs::remove_file(sandbox.path("out")).unwrap();
     sandbox.run(&["restore", "vault", "--state", "spare"]).expect_code(0);
     let restored = sandbox.path("out/bias").metadata().unwrap();
-    assert_eq!(std::os::unix::fs::MetadataExt::uid(&restored), id("-u", ONE));
+    assert_eq!(restored.uid(), id("-u", ONE));
 }

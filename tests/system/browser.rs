@@ -70,6 +70,12 @@ impl Browser {
         self.evaluate(script, selector).as_str().unwrap_or_default().into()
     }
 
+    /// How many elements `selector` matches, shown or not.
+    #[track_caller]
+    pub fn count(&self, selector: &str) -> u64 {
+        self.evaluate("return document.querySelectorAll(arguments[0]).length", selector).as_u64().unwrap()
+    }
+
     #[track_caller]
     pub fn wait_for(&self, selector: &str, text: &str) {
         wait_until(&format!("`{selector}` shows `{text}`"), || self.text(selector).contains(text));

@@ -28,7 +28,7 @@ fn wait_for(cluster: &Cluster, what: &str, holds: impl Fn() -> bool) {
 #[test]
 fn steps_of_the_clock_either_way_neither_repeat_nor_lose_a_cycle() {
     let mut cluster = Cluster::new();
-    let start = isotach_workflow::Time::from_secs(isotach_server::wall_time().millis() / 1000);
+    let start = isotach_server::wall_time().whole_second();
     let tasks = "tasks: {model: {run: 'echo $ISOTACH_CYCLE >> runs', needs: 'model[-1h]'}}";
     let flow = format!("name: flow\nworkdir: ..\ncycles: {{every: 1h, start: {start}}}\n{tasks}");
     cluster.sandbox.write("flows/flow.yaml", flow);

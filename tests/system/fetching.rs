@@ -64,7 +64,7 @@ fn a_server_with_an_unknown_certificate_is_not_believed() {
     shell(&sandbox, "openssl req -x509 -newkey ed25519 -nodes -keyout other.key -out ca.pem -subj /CN=other");
     let run = start_cycle(&sandbox, &format!("url: 'https://127.0.0.1:{}/f006', cutoff: 1h", nginx.secure));
     let run = run.wait().expect_code(1);
-    assert!((run.stdout + &run.stderr).contains("invalid peer certificate"));
+    run.expect_output("invalid peer certificate");
 }
 
 #[test]

@@ -52,7 +52,7 @@ tasks: {{model: {{run: '{HOLD}; touch ended'}}, post: {{run: 'true', needs: mode
 }
 
 fn expect_the_cycle_to_finish(cluster: &Cluster) {
-    wait_until("the cycle is done", || cluster.json(&["status"])["cycles"][0]["state"] == "done");
+    cluster.wait_for_cycle_done();
     assert_eq!(cluster.sandbox.read("runs"), "model\npost\n");
 }
 
@@ -85,7 +85,7 @@ fn a_scheduler_that_dies_on_a_full_disk_loses_no_outcome() {
     cluster.wait_for_file("ended");
     cluster.stop(Signal::KILL);
     // It either refuses to start or raises the alarm, by how much room its log has left.
-    let successor = cluster.sandbox.start_command(cluster.command(&["serve", "flows"]));
+    let successor = cluster.start(&["serve", "flows"]);
     wait_until("the next start meets the full disk", || successor.output().contains("disk is full"));
     drop(successor);
 

@@ -37,7 +37,7 @@ fn a_step_that_is_cut_short_gives_no_product_and_spares_the_others() {
     fs::write(last_step, &whole[..whole.len() - 100]).unwrap();
 
     let run = sandbox.run(&RUN).expect_code(1);
-    assert!((run.stdout + &run.stderr).contains("cut short inside GRIB message 4"));
+    run.expect_output("cut short inside GRIB message 4");
     assert!(sandbox.path("a suite/output/2026010106/surface018.nc").exists());
     assert!(!sandbox.path("a suite/output/2026010106/fields024.grib2").exists());
 }

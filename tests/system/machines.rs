@@ -84,8 +84,7 @@ fn a_hung_mount_stalls_neither_the_agent_nor_the_work_that_it_runs() {
     std::fs::create_dir(&data).unwrap();
     system(&["mount", "-t", "tmpfs", "none", &data]);
     cluster.serve(&["--measure-every", "200ms"]);
-    let agent = cluster.command(&["agent", "--name", "n1", "--mount", &data, "--mount-timeout", "2s"]);
-    cluster.agents.push(cluster.sandbox.start_command(agent));
+    cluster.add_agent_with("n1", &["--mount", &data, "--mount-timeout", "2s"]);
     let first = cluster.submit(&[], &format!("touch began; {HOLD}"));
     cluster.wait_for_file("began");
 

@@ -21,6 +21,9 @@ mod machines;
 mod moving;
 mod mpi;
 mod package;
+#[allow(dead_code)]
+#[path = "../cli/manual/page.rs"]
+mod page;
 mod partition;
 mod portal;
 mod portal_work;

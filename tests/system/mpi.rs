@@ -6,7 +6,7 @@ use std::process::Command;
 use rustix::process::Signal;
 
 use crate::cluster::{Cluster, HOLD};
-use crate::support::wait_until;
+use crate::support::{drop_inherited_settings, wait_until};
 
 /// Open MPI refuses root unless it is told twice.
 const AS_ROOT: &str = "export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1";
@@ -34,13 +34,6 @@ fn answer(steps: u32) -> String {
 
 fn log(cluster: &Cluster, of: &str) -> String {
     cluster.run(&["logs", of]).stdout
-}
-
-#[track_caller]
-fn log_when_done(cluster: &Cluster, job: &str) -> String {
-    wait_until("the job has ended", || !cluster.job(job)["ended"].is_null());
-    assert_eq!(cluster.job(job)["state"], "done", "{}", log(cluster, job));
-    log(cluster, job)
 }
 
 #[test]
@@ -71,7 +64,7 @@ tasks:
     cluster.sandbox.write("steps", steps.to_string());
     cluster.sandbox.write("obs", "observations");
     cluster.sandbox.write("obs.done", "");
-    let (second, first) = (log_when_done(&cluster, &job), log(&cluster, &first_try));
+    let (second, first) = (cluster.log_of_ended(&job, "done"), log(&cluster, &first_try));
 
     let saved = first.lines().find_map(|line| line.strip_prefix("saved at step ")).expect(&first);
     assert!(second.contains(&format!("resumed at step {saved}\n")), "{first}{second}");
@@ -98,7 +91,7 @@ fn mpi_ranks_outlive_restarts_of_the_scheduler_and_every_agent() {
     cluster.serve(&[]);
     ["n3", "n2", "n1"].into_iter().for_each(|name| cluster.add_agent(name));
     cluster.release();
-    assert!(log_when_done(&cluster, &job).contains(&answer(30)));
+    assert!(cluster.log_of_ended(&job, "done").contains(&answer(30)));
     assert_eq!(cluster.job(&job)["attempt"]["try_number"], 1);
 }
 
@@ -107,8 +100,8 @@ fn srun_starts_mpi_ranks_as_a_slurm_script_expects() {
     let cluster = with_advect(Cluster::of_nodes(3));
     let script =
         "srun -n 4 --mpi=pmix ./advect 5; srun sh -c 'echo task $SLURM_PROCID is on $SLURMD_NODENAME'";
-    let log =
-        log_when_done(&cluster, &cluster.submit(&["--nodes", "3"], &format!("set -e; {AS_ROOT}; {script}")));
+    let log = cluster
+        .log_of_ended(&cluster.submit(&["--nodes", "3"], &format!("set -e; {AS_ROOT}; {script}")), "done");
     for line in ["rank 1 of 4 on n1", "rank 2 of 4 on n2", "rank 3 of 4 on n3", "task 2 is on n3", &answer(5)]
     {
         assert!(log.contains(line), "no `{line}` in {log}");
@@ -120,7 +113,7 @@ fn mpi_in_a_batch_script_starts_as_many_ranks_as_it_asked_for() {
     let cluster = with_advect(Cluster::of_nodes(2));
     let script = format!("#SBATCH -N 2 -n 3 -o out\n{AS_ROOT}\nmpirun ./advect 1\nsrun ./advect 1\n");
     cluster.sandbox.write("job.sh", script);
-    log_when_done(&cluster, &cluster.json(&["submit", "job.sh"])["id"].to_string());
+    cluster.log_of_ended(&cluster.json(&["submit", "job.sh"])["id"].to_string(), "done");
     let out = cluster.sandbox.read("out");
     assert_eq!(out.matches("rank 2 of 3 on n2").count(), 2, "{out}");
 }
@@ -129,7 +122,31 @@ fn mpi_in_a_batch_script_starts_as_many_ranks_as_it_asked_for() {
 fn mpi_on_part_of_one_node_has_as_many_slots_as_cores() {
     let cluster = with_advect(Cluster::of_nodes(1));
     let script = format!("set -e; {AS_ROOT}; mpirun ./advect 1; srun ./advect 2; ! srun -n 2 ./advect 3");
-    let log = log_when_done(&cluster, &cluster.submit(&["--cores", "1"], &script));
+    let log = cluster.log_of_ended(&cluster.submit(&["--cores", "1"], &script), "done");
     assert_eq!(log.matches("rank 0 of 1 on n1").count(), 2, "{log}");
     assert!(log.contains(&answer(2)) && log.contains("no room for 2 tasks on 1 node"), "{log}");
+}
+
+#[test]
+fn open_mpi_5_starts_its_ranks_on_the_nodes_too() {
+    let mut cluster = Cluster::of_nodes(0);
+    for name in ["n1", "n2"] {
+        // This version tells nodes apart by their hosts' names.
+        let mut agent = Command::new("unshare");
+        agent.args(["--uts", "sh", "-c", r#"hostname "host-$1" && exec "$0" agent --name "$1" --cores 2"#]);
+        drop_inherited_settings(agent.args([env!("CARGO_BIN_EXE_isotach"), name]));
+        agent.env("ISOTACH_STATE", cluster.sandbox.path("state"));
+        cluster.agents.push(cluster.sandbox.start_command(agent));
+        cluster.wait_for_log(&format!("node {name} joined"));
+    }
+    let prefix = std::env::var("OPEN_MPI_5_PREFIX").expect("tests/system/run sets this");
+    let script = format!(
+        "set -e; {AS_ROOT}; export PATH='{prefix}/bin':$PATH OMPI_CC=gcc OMPI_MCA_btl_tcp_if_include=lo
+        mpicc '{}/examples/mpi/advect.c' -o advect; mpirun --version; mpirun ./advect 1; srun -n 3 ./advect 2",
+        env!("CARGO_MANIFEST_DIR")
+    );
+    let log = cluster.log_of_ended(&cluster.submit(&["--nodes", "2"], &script), "done");
+    for line in ["(Open MPI) 5.", "rank 3 of 4 on n2", "rank 2 of 3 on n2", &answer(1), &answer(2)] {
+        assert!(log.contains(line), "no `{line}` in {log}");
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use crate::page::Page;
 use crate::support::{Finished, Sandbox};
 
 fn shell(sandbox: &Sandbox, script: &str) -> Finished {
@@ -12,7 +13,7 @@ fn shell(sandbox: &Sandbox, script: &str) -> Finished {
 }
 
 #[test]
-fn the_package_holds_sound_units_and_a_binary_that_needs_no_checkout() {
+fn the_package_holds_a_whole_manual_sound_units_and_a_binary_that_needs_no_checkout() {
     let sandbox = Sandbox::new();
     shell(
         &sandbox,
@@ -26,6 +27,15 @@ fn the_package_holds_sound_units_and_a_binary_that_needs_no_checkout() {
         "isotach/workflow.schema.json",
     ] {
         assert!(sandbox.path("root/usr/share").join(file).exists(), "{file} is missing");
+    }
+
+    for page in Page::all() {
+        let packed = sandbox.path("root/usr/share/doc/isotach").join(&page.path);
+        assert!(packed.exists(), "{} is missing", page.path.display());
+        for link in page.links() {
+            let target = packed.with_file_name(link.split('#').next().unwrap());
+            assert!(target.exists(), "{}: {link} leads out of the package", page.path.display());
+        }
     }
 
     let verify = r#"sed "s|^ExecStart=|&$PWD/root/usr/bin/|" -i root/usr/lib/systemd/system/*

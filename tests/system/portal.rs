@@ -53,10 +53,7 @@ fn a_duty_operator_goes_from_an_alarm_to_its_cause_a_rerun_and_green() {
     browser.click("#preview", "Rerun: change 1");
     browser.wait_for("#notice", "1 changed");
     browser.wait_for("#log", "stepping again");
-    assert_eq!(
-        browser.evaluate("return document.querySelectorAll(arguments[0]).length", "main img, main b"),
-        0
-    );
+    assert_eq!(browser.count("main img, main b"), 0);
 
     browser.click("header.top", "Deadlines");
     browser.wait_for("#verdict.good", "All products on time");

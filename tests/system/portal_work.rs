@@ -26,10 +26,6 @@ run: |
     cluster
 }
 
-fn count(browser: &Browser, selector: &str) -> u64 {
-    browser.evaluate("return document.querySelectorAll(arguments[0]).length", selector).as_u64().unwrap()
-}
-
 #[test]
 fn a_researcher_goes_from_a_form_to_a_result() {
     let mut cluster = site();
@@ -63,7 +59,7 @@ fn a_researcher_goes_from_a_form_to_a_result() {
     cluster.release();
     browser.wait_for("header.page .badge", "done");
     browser.wait_for("#files", "<b>result.txt");
-    assert_eq!(count(&browser, "main img, main b"), 0);
+    assert_eq!(browser.count("main img, main b"), 0);
     browser.click("#files", "<b>result.txt");
     browser.wait_for("body > pre", "rain in the baltic");
     assert_eq!(cluster.json(&["jobs", "--all"])["jobs"].as_array().unwrap().len(), 1);
@@ -106,7 +102,7 @@ fn an_administrator_adds_a_user_and_drains_a_node_on_a_phone() {
         browser.click(within, link);
         browser.wait_for("main", shown);
         assert_eq!(browser.evaluate("return document.documentElement.scrollWidth", ()), 360, "{shown}");
-        assert_eq!(count(&browser, "main img, main b"), 0);
+        assert_eq!(browser.count("main img, main b"), 0);
     };
 
     go("header.top", "Users", "Add a user");
@@ -148,6 +144,6 @@ fn an_administrator_adds_a_user_and_drains_a_node_on_a_phone() {
     browser.wait_for("header.top", "Nodes");
     go("header.top", "Nodes", "1 drained");
     go("#list", "n1", "until it is resumed");
-    assert_eq!(count(&browser, "header.page button"), 0);
+    assert_eq!(browser.count("header.page button"), 0);
     assert_eq!(browser.errors(), [""; 0]);
 }

@@ -28,11 +28,13 @@ mod measures;
 mod owner;
 pub mod parcel;
 mod power;
+mod process_group;
 pub mod protocol;
 mod server;
 mod site;
 mod store;
 mod views;
+mod wildcards;
 
 pub use access::rules::least_role;
 pub use access::{Caller, Role, Via};
@@ -49,3 +51,4 @@ pub use server::Server;
 pub use site::{Channel, Site};
 pub use store::{Repair, Retention, check as check_state, repair};
 pub use views::reserved_amount;
+pub use views::why::with_subject;

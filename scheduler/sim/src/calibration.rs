@@ -1,27 +1,14 @@
-//! The risk file, and how its chances compare with what then happened.
+//! How stated chances of being late compare with what then happened.
 
-use std::io;
-
-use isotach_engine::{TaskKey, TaskRef};
+use isotach_engine::TaskKey;
 use isotach_workflow::{Span, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Ending, History, Scenario};
+use crate::{Ending, History, Reading};
 
 /// How long before a deadline a warning is judged.
 const NOTICE: Span = Span::from_secs(15 * 60);
 const WARNS_FROM: f64 = 0.5;
-
-/// How one unfinished task's deadline stood at one time.
-#[derive(Clone, Debug)]
-pub struct Reading {
-    pub task: TaskRef,
-    pub at: Time,
-    pub deadline: Time,
-    pub chance_late: f64,
-    /// Whether its slack by mean run times was negative.
-    pub late_by_means: bool,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Calibration {
@@ -40,17 +27,6 @@ pub struct Bin {
     late: usize,
 }
 
-pub fn write_risks(scenario: &Scenario, history: &History, to: impl io::Write) -> io::Result<()> {
-    let mut file = csv::Writer::from_writer(to);
-    file.write_record(["id", "at_s", "deadline_s", "chance_late"])?;
-    for reading in &history.readings {
-        let seconds = |time| scenario.on_trace_clock(time).as_secs_f64().to_string();
-        let (at, deadline) = (seconds(reading.at), seconds(reading.deadline));
-        file.write_record([reading.task.to_string(), at, deadline, reading.chance_late.to_string()])?;
-    }
-    file.flush()
-}
-
 impl Calibration {
     /// Adds a run. Deadlines after its end are left out, and so are tasks that were skipped.
     pub fn add(&mut self, history: &History, chance: impl Fn(&Reading) -> f64) {
@@ -66,7 +42,7 @@ impl Calibration {
             let bin = &mut self.bins[((stated * 10.0) as usize).min(9)];
             *bin =
                 Bin { count: bin.count + 1, stated: bin.stated + stated, late: bin.late + usize::from(late) };
-            self.squared_error += (stated - f64::from(u8::from(late))).powi(2);
+            self.squared_error += (stated - f64::from(late)).powi(2);
             if reading.deadline - reading.at == NOTICE {
                 self.late_products += usize::from(late);
                 self.warned_late += usize::from(late && stated >= WARNS_FROM);

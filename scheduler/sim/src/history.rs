@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use isotach_engine::{Admission, CycleEnd, InputRef, NodeSet, TaskRef};
+use isotach_engine::{InputRef, NodeSet, TaskRef};
 use isotach_workflow::{Request, Span, Time};
 
 #[derive(Debug, Default)]
@@ -20,13 +20,13 @@ pub struct History {
     pub skipped: Vec<(TaskRef, Time)>,
     /// Workflow, cycle and whether it was a cold start, for each cycle that opened.
     pub opened: Vec<(Arc<str>, Time, bool)>,
-    pub closed: Vec<(Arc<str>, Time, CycleEnd)>,
+    pub cycles_ended: usize,
     /// Cycles that came to need an operator, whom a simulation lacks.
-    pub stalled: Vec<(Arc<str>, Time)>,
+    pub cycles_stalled: usize,
     /// Node, failure and repair.
     pub outages: Vec<(u32, Time, Time)>,
     /// In the order of time, and only if the scenario asks for them.
-    pub readings: Vec<crate::Reading>,
+    pub readings: Vec<Reading>,
 }
 
 /// A time for which a task or job held nodes.
@@ -57,7 +57,6 @@ pub enum Who {
     /// `index` is its place among the scenario's jobs.
     Job {
         index: usize,
-        admission: Admission,
     },
 }
 
@@ -93,6 +92,17 @@ pub struct Settled {
     pub arrived: bool,
 }
 
+/// How one unfinished task's deadline stood at one time.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub task: TaskRef,
+    pub at: Time,
+    pub deadline: Time,
+    pub chance_late: f64,
+    /// Whether its slack by mean run times was negative.
+    pub late_by_means: bool,
+}
+
 impl Stretch {
     pub fn length(&self) -> Span {
         self.end - self.start
@@ -107,7 +117,7 @@ impl Stretch {
     }
 
     pub fn job(&self) -> Option<usize> {
-        if let Who::Job { index, .. } = self.who { Some(index) } else { None }
+        if let Who::Job { index } = self.who { Some(index) } else { None }
     }
 
     pub fn task(&self) -> Option<&TaskRef> {

@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use isotach_engine::fairness::{Draw, EVERYONE, Rules};
-use isotach_workflow::Span;
 use serde::Serialize;
 
-use crate::{History, Job, Scenario, Who};
+use crate::{History, Scenario};
 
 /// Over the jobs that entered in the period.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -20,41 +18,6 @@ pub struct ProjectSummary {
     pub part: f64,
 }
 
-/// A trace's groups stand for themselves, so nobody is turned away from a project.
-pub(crate) fn open_to_all(rules: &Rules) -> Rules {
-    let mut rules = rules.clone();
-    rules.projects.values_mut().for_each(|project| project.members = [EVERYONE.into()].into());
-    rules
-}
-
-impl Scenario {
-    /// The project that is named as the job's group, or else its user's own.
-    pub fn project_of(&self, job: &Job) -> Option<Arc<str>> {
-        let rules = self.fairness.as_ref()?;
-        let named = job.group.as_ref().and_then(|group| rules.find_project(group));
-        named.map(|(name, _)| name.clone()).or_else(|| rules.project_for(&job.user, None).ok()?)
-    }
-
-    /// How long a quota of node-hours can hold a job.
-    pub(crate) fn longest_quota_period(&self) -> Span {
-        let quotas =
-            self.fairness.iter().flat_map(|rules| rules.quotas()).filter(|it| it.node_hours.is_some());
-        let periods = quotas.map(|quota| quota.period.unwrap_or_default().around(self.zero));
-        periods.map(|(start, end)| end - start).max().unwrap_or_default()
-    }
-
-    /// Whether the job alone is more than a quota allows, so that the scheduler would refuse it.
-    pub fn refuses(&self, job: &Job) -> bool {
-        let Some(rules) = &self.fairness else { return false };
-        let draw = Draw::of_job(self.share(job.request), job.estimate);
-        let of_project = self.project_of(job).map(|name| rules.projects[&name].quota);
-        of_project
-            .into_iter()
-            .chain([rules.user(&job.user).quota])
-            .any(|quota| quota.rules_out(draw).is_some())
-    }
-}
-
 impl ProjectSummary {
     /// Empty without rules. Work in no project is under the empty name.
     pub(crate) fn all(scenario: &Scenario, history: &History) -> BTreeMap<Arc<str>, ProjectSummary> {
@@ -64,7 +27,7 @@ impl ProjectSummary {
         }
         let mut node_hours = vec![0.0; history.jobs.len()];
         for stretch in &history.stretches {
-            if let Who::Job { index, .. } = stretch.who {
+            if let Some(index) = stretch.job() {
                 node_hours[index] +=
                     scenario.share(stretch.request) * stretch.length().as_secs_f64() / 3600.0;
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use isotach_engine::fairness::Rules;
+use isotach_engine::fairness::{Draw, EVERYONE, Rules};
 use isotach_engine::{Eviction, Policy};
 use isotach_workflow::{Amount, DEFAULT_POOL, Request, Span, Time, Workflow};
 
@@ -103,5 +103,41 @@ impl Scenario {
 
     pub(crate) fn longest_estimate(&self) -> Span {
         self.jobs.iter().map(|job| job.estimate).max().unwrap_or(Span::ZERO)
+    }
+}
+
+/// Under rules of fairness.
+impl Scenario {
+    /// A trace's groups stand for themselves, so nobody is turned away from a project.
+    pub(crate) fn rules_open_to_all(&self) -> Option<Rules> {
+        let mut rules = self.fairness.as_deref()?.clone();
+        rules.projects.values_mut().for_each(|project| project.members = [EVERYONE.into()].into());
+        Some(rules)
+    }
+
+    /// The project that is named as the job's group, or else its user's own.
+    pub(crate) fn project_of(&self, job: &Job) -> Option<Arc<str>> {
+        let rules = self.fairness.as_ref()?;
+        let named = job.group.as_ref().and_then(|group| rules.find_project(group));
+        named.map(|(name, _)| name.clone()).or_else(|| rules.project_for(&job.user, None).ok()?)
+    }
+
+    /// How long a quota of node-hours can hold a job.
+    pub(crate) fn longest_quota_period(&self) -> Span {
+        let quotas =
+            self.fairness.iter().flat_map(|rules| rules.quotas()).filter(|it| it.node_hours.is_some());
+        let periods = quotas.map(|quota| quota.period.unwrap_or_default().around(self.zero));
+        periods.map(|(start, end)| end - start).max().unwrap_or_default()
+    }
+
+    /// Whether the job alone is more than a quota allows, so that the scheduler would refuse it.
+    pub fn refuses(&self, job: &Job) -> bool {
+        let Some(rules) = &self.fairness else { return false };
+        let draw = Draw::of_job(self.share(job.request), job.estimate);
+        let of_project = self.project_of(job).map(|name| rules.projects[&name].quota);
+        of_project
+            .into_iter()
+            .chain([rules.user(&job.user).quota])
+            .any(|quota| quota.rules_out(draw).is_some())
     }
 }

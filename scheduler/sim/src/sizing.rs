@@ -4,9 +4,10 @@
 //! deadlines than the workflows miss alone, in the same worlds, on a machine so large that no task waits.
 
 use isotach_engine::Policy;
+use isotach_workflow::Time;
 use serde::Serialize;
 
-use crate::{Figures, Scenario, Study, Summary, Trial, peak_task_nodes};
+use crate::{Figures, History, Scenario, Study, Summary, Trial};
 
 const AMPLE_NODES: u32 = 100_000;
 /// If this many times the workflows' peak is not enough, size is not what makes them late.
@@ -69,6 +70,23 @@ fn unhindered(study: &Study, seeds: &[u64], advance: &(dyn Fn(f64) + Sync)) -> (
         widest = history.stretches.iter().map(|stretch| stretch.request.nodes).fold(widest, u32::max);
     }
     (misses, peak, widest)
+}
+
+/// The most nodes that tasks held at once, if those that share nodes were packed perfectly.
+fn peak_task_nodes(scenario: &Scenario, history: &History) -> u32 {
+    let tasks = history.stretches.iter().filter(|stretch| stretch.task().is_some());
+    let mut changes: Vec<(Time, i64)> = tasks
+        .flat_map(|stretch| {
+            let cores = (scenario.share(stretch.request) * f64::from(scenario.node.cores)).round() as i64;
+            [(stretch.start, cores), (stretch.end, -cores)]
+        })
+        .collect();
+    changes.sort_unstable();
+    let held = changes.iter().scan(0, |held, (_, change)| {
+        *held += change;
+        Some(*held)
+    });
+    held.max().unwrap_or(0).cast_unsigned().div_ceil(scenario.node.cores.into()) as u32
 }
 
 fn search(mut too_few: u32, likely: u32, is_enough: &mut dyn FnMut(u32) -> bool) -> Option<u32> {

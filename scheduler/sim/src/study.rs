@@ -7,7 +7,8 @@ use isotach_engine::{Policy, Roaming};
 use isotach_workflow::Span;
 
 use crate::calendar::whole_days;
-use crate::{Chance, Figures, GroupSummary, History, Scenario, Site, Summary, Trace, simulate_with_progress};
+use crate::driver::simulate_with_progress;
+use crate::{Chance, Figures, GroupSummary, History, Scenario, Site, Summary, Trace};
 
 /// A trace whose first job comes later than this is an excerpt of a longer log, and its empty days are skipped.
 const LONGEST_LEAD_IN: Span = Span::from_secs(7 * 86_400);

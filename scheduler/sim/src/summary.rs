@@ -88,7 +88,7 @@ impl Summary {
             waste_checkpoint: share(Stretch::checkpoint_cost),
             deadlines,
             deadlines_missed,
-            cycles_stalled: history.stalled.len(),
+            cycles_stalled: history.cycles_stalled,
             node_failures: history.outages.len(),
             period_start_s: scenario.trace_clock.as_secs_f64(),
             period_end_s: scenario.on_trace_clock(history.end).as_secs_f64(),

@@ -15,7 +15,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::rest::{Failure, bearer};
+use crate::failure::Failure;
+use crate::rest::bearer;
 
 /// The most cycles of a workflow, and products of a cycle, that are looked at.
 const MOST_ROWS: u32 = 1000;

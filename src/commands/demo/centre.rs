@@ -13,7 +13,8 @@ use isotach_server::{Api, wall_time};
 use isotach_workflow::{Span, Time, Workflow};
 use tokio::time::sleep;
 
-use crate::commands::{check, submit};
+use crate::commands::check;
+use crate::environment;
 
 pub const EVERY: Span = Span::from_secs(35);
 /// Time to read the introduction, and for research to fill the nodes.
@@ -147,7 +148,7 @@ impl Centre {
             sleep(Duration::from_secs(4)).await;
             let present = api.jobs(JobsRequest::default()).await?.jobs;
             if let Some(job) = jobs.iter().find(|job| present.iter().all(|other| other.name != job.name)) {
-                api.submit_job(job.clone()).await?;
+                api.submit(job.clone()).await?;
             }
         }
     }
@@ -157,7 +158,7 @@ impl Centre {
             name: name.into(),
             program: Some(Program {
                 script: Some(script.into()),
-                env: submit::environment(),
+                env: environment::variables(),
                 workdir: self.folder.to_string_lossy().into(),
                 ..Program::default()
             }),

@@ -23,7 +23,7 @@ use self::centre::Centre;
 use self::story::Story;
 use crate::host::{self, Host};
 use crate::interrupts::Interrupts;
-use crate::output;
+use crate::{environment, output};
 
 const NODES: u32 = 6;
 const CORES: u32 = 2;
@@ -60,7 +60,7 @@ async fn demo(args: &Args, folder: &Path) -> Result<ExitCode> {
     let listener = Listener::bind(&args.listen, Security::Plain, None, &isotach_agents::host_name())?;
     let (centre, workflow) = Centre::set_up(folder)?;
     let mut config = Config {
-        task_env: Some(super::submit::environment().into_iter().collect()),
+        task_env: Some(environment::variables().into_iter().collect()),
         templates: Some(centre.offer_templates()?),
         ..Config::new(state.clone(), vec![Arc::new(workflow)])
     };
@@ -85,7 +85,7 @@ async fn demo(args: &Args, folder: &Path) -> Result<ExitCode> {
     output::line(story.summary())?;
     output::line(FAREWELL)?;
     ensure!(
-        code != 0 || is_open_ended || story.is_complete(),
+        code != 0 || is_open_ended || output::has_reader_gone() || story.is_complete(),
         "the demo did not show everything in {MOST_CYCLES} cycles; this machine may be too busy"
     );
     Ok(ExitCode::from(code))
@@ -110,7 +110,7 @@ async fn wait_for_nodes(api: &Api) -> Result<()> {
     Ok(())
 }
 
-/// Returns when there is no more to show.
+/// Returns when there is no more to show, or nobody to show it to.
 async fn tell(args: &Args, api: &Api, state: &Path, portal: &Serving, story: &mut Story) -> Result<()> {
     output::line(introduction(state, &api.sign_in_link(Default::default()).await?.link)?)?;
     wait_for_nodes(api).await?;
@@ -118,7 +118,7 @@ async fn tell(args: &Args, api: &Api, state: &Path, portal: &Serving, story: &mu
     sleep(Duration::from_secs(1)).await;
     let mut journal = api.follower(Some(0));
     let mut has_summed_up = false;
-    loop {
+    while !output::has_reader_gone() {
         story.hear(&journal.next().await)?;
         let is_told = story.is_complete() && story.cycles_ended() >= 2 || story.cycles_ended() >= MOST_CYCLES;
         let goes_on = args.keep_running || portal.was_watched_within(WATCHED_WITHIN);
@@ -128,10 +128,11 @@ async fn tell(args: &Args, api: &Api, state: &Path, portal: &Serving, story: &mu
         } else if !goes_on {
             ensure!(!story.has_stalled(), "a task has failed; the demo needs bash, awk and coreutils");
             if is_told {
-                return Ok(());
+                break;
             }
         }
     }
+    Ok(())
 }
 
 fn introduction(state: &Path, link: &str) -> Result<String> {

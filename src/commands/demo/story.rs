@@ -193,7 +193,7 @@ impl Story {
                 let task = task.map_or_else(String::new, |task| format!("'s {task}"));
                 format!("cycle {}{task}", self.calendar.number(time))
             }
-            _ => match crate::wording::to_second(word).split_once('T') {
+            _ => match crate::output::wording::to_second(word).split_once('T') {
                 Some((_, clock)) if word.parse::<Time>().is_ok() => clock.into(),
                 _ => word.into(),
             },

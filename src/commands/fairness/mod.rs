@@ -37,9 +37,7 @@ fn call<T>(
     target: &Target,
     ask: impl AsyncFnOnce(&mut FairnessClient<Service>) -> Result<Response<T>, Status>,
 ) -> Result<T> {
-    target.with_service(async |it| {
-        reply(ask(&mut FairnessClient::new(it).max_decoding_message_size(usize::MAX)).await)
-    })
+    target.with_fairness(async |client| reply(ask(client).await))
 }
 
 /// The options that were given. The scheduler checks their values.

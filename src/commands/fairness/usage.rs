@@ -8,7 +8,7 @@ use super::{call, percent};
 use crate::client::Target;
 use crate::options::values::parse_when;
 use crate::output;
-use crate::wording::{length, to_second};
+use crate::output::wording::{length, to_second};
 
 const KEYS: [&str; 3] = ["period", "project", "user"];
 const FIGURES: &str = "jobs,node_hours,core_hours,gpu_hours,part,mean_wait_s";

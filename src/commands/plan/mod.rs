@@ -2,16 +2,17 @@
 
 mod report;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use anyhow::Context;
 use isotach_engine::{Sketch, sketch};
+use isotach_server::wall_time;
 use isotach_workflow::{Amount, Graph, Time, Workflow};
 
 use crate::options::imagined::{self, MOST_NODES};
+use crate::options::output_file::OutputFile;
 use crate::output;
 
 /// Plan one cycle on an empty machine: its schedule, critical path and slack
@@ -73,8 +74,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let planned = Planned { workflow, cycle, cold_start, nodes: args.nodes, node, sketch };
 
     if let Some(path) = &args.svg {
-        std::fs::write(path, planned.gantt().svg())
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        let svg = planned.gantt().svg();
+        OutputFile::create(path, [&args.file])?.fill(|mut file| file.write_all(svg.as_bytes()))?;
     }
     output::answer(args.json, &planned.document(), || planned.text(args.all))?;
     Ok(ExitCode::SUCCESS)
@@ -82,7 +83,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 /// The latest scheduled cycle, or else the first to come, or else the present second.
 fn latest_cycle(workflow: &Workflow) -> Time {
-    let now = Time::from_secs(Time::from(SystemTime::now()).millis() / 1000);
+    let now = wall_time().whole_second();
     let schedule = workflow.cycles.as_ref();
     schedule.and_then(|schedule| schedule.at_or_before(now).or_else(|| schedule.after(now))).unwrap_or(now)
 }

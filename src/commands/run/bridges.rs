@@ -18,11 +18,14 @@ pub struct Bridges(Vec<(String, bridge::Config)>);
 impl Bridges {
     /// None without `--slurm`. Blocks.
     pub fn open(options: &slurm::Options, workflow: &Workflow, time: Time) -> Result<Bridges> {
+        if !options.slurm {
+            return Ok(Bridges(Vec::new()));
+        }
         let graphs = [false, true].map(|cold_start| workflow.graph(time, cold_start));
-        let templates = graphs.iter().flat_map(|graph| &graph.templates).filter(|_| options.slurm);
+        let templates = graphs.iter().flat_map(|graph| &graph.templates);
         let mut pools: BTreeSet<&str> =
             templates.map(|it| it.pool.as_deref().unwrap_or(DEFAULT_POOL)).collect();
-        pools.extend((options.slurm && pools.is_empty()).then_some(DEFAULT_POOL));
+        pools.extend(pools.is_empty().then_some(DEFAULT_POOL));
         pools
             .into_iter()
             .map(|pool| Ok((pool.into(), options.bridge(pool)?)))
@@ -39,7 +42,7 @@ impl Bridges {
                 let beside = std::path::absolute(workflow_file)?.parent().map(Path::to_owned);
                 let places = [beside, std::env::home_dir(), Some(std::path::absolute(state)?)];
                 let made = places.into_iter().flatten().find_map(|place| new_folder(&place));
-                fs::DirBuilder::new().recursive(true).create(state.join("agents"))?;
+                fs::create_dir_all(state.join("agents"))?;
                 fs::remove_file(&link).ok();
                 symlink(made.context("cannot make a folder for the compute nodes to share")?, &link)?;
             }

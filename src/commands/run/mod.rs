@@ -21,7 +21,8 @@ use self::progress::Progress;
 use self::report::{Ending, Report};
 use crate::host::{self, Host};
 use crate::interrupts::Interrupts;
-use crate::{Usage, output, wording};
+use crate::output::{self, wording};
+use crate::{Usage, environment};
 
 /// How often the cycle is looked at while things happen, and while nothing does.
 const BUSY_LOOK: Duration = Duration::from_millis(250);
@@ -124,7 +125,7 @@ async fn run_cycle(
     let config = Config {
         mode: Mode::OneCycle { workflow: name.clone(), time },
         site: args.site.load()?,
-        task_env: Some(super::submit::environment().into_iter().collect()),
+        task_env: Some(environment::variables().into_iter().collect()),
         ..Config::new(state.into(), workflows)
     };
     let agents = match args.slurm.slurm {
@@ -223,8 +224,13 @@ fn ending_of(cycle: &Cycle) -> Option<Ending> {
 }
 
 fn command_to_resume(args: &Args, time: Time, state: &Path) -> String {
-    let cores =
-        args.cores.map_or_else(String::new, |cores| format!(" --cores {cores}")) + &args.equipment.spelled();
     let (file, state) = (quoted(&args.file.to_string_lossy()), quoted(&state.to_string_lossy()));
-    format!("isotach run {file} --cycle {} --state {state}{cores}{}", time.compact(), args.slurm.spelled())
+    let options = [
+        args.cores.map_or_else(String::new, |cores| format!(" --cores {cores}")),
+        args.equipment.spelled(),
+        if args.cold_start { " --cold-start" } else { "" }.into(),
+        args.site.spelled(),
+        args.slurm.spelled(),
+    ];
+    format!("isotach run {file} --cycle {} --state {state}{}", time.compact(), options.concat())
 }

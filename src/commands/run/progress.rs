@@ -8,8 +8,8 @@ use isotach_engine::TaskState;
 use isotach_proto::client::{Cycle, Happening};
 use isotach_server::wall_time;
 
+use crate::output::wording::{self, count, named};
 use crate::output::{self, one_line};
-use crate::wording::{self, count, named};
 
 const TEMPLATE: &str = "{elapsed_precise} [{bar:24}] {pos}/{len} {wide_msg}";
 const WAITS_SHOWN: usize = 5;
@@ -78,7 +78,7 @@ impl Progress {
         }
     }
 
-    /// A reader that has gone is no reason to abandon the cycle.
+    /// Output that cannot be written is no reason to abandon the cycle.
     fn print(&self, lines: impl Iterator<Item = String>) {
         let text = lines.collect::<Vec<_>>().join("\n");
         match &self.surface {

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::Run;
 use crate::commands::logs::last_lines;
-use crate::{output, wording};
+use crate::output::{self, wording};
 
 const LOGS_SHOWN: usize = 3;
 const LOG_LINES: usize = 20;
@@ -74,7 +74,14 @@ impl Ending {
 
 impl Report {
     pub(super) async fn gather(run: &Run, ending: Ending, all_tasks: bool) -> Result<Report> {
-        let cycle = match (run.look(all_tasks, 0).await, ending) {
+        let mut look = run.look(all_tasks, 0).await;
+        let has_deadlines = |cycle: &Cycle| !cycle.deadlines.is_empty();
+        if ending == Ending::Failed && look.as_ref().is_ok_and(has_deadlines) {
+            // The assessment in hand may be from before the failure, and so give a time for what will never end.
+            run.api.await_assessment().await?;
+            look = run.look(all_tasks, 0).await;
+        }
+        let cycle = match (look, ending) {
             (Err(_), Ending::Interrupted(_)) => None,
             (cycle, _) => Some(cycle?),
         };
@@ -94,7 +101,7 @@ impl Report {
         Ok(Report { ending, cycle, logs })
     }
 
-    /// The exit code must get out even if nobody reads this.
+    /// The exit code must get out even if this cannot be written.
     pub fn print(&self, as_json: bool, on_slurm: bool, kept_state: Option<&Path>) {
         if as_json {
             let state_folder = kept_state.map(|state| state.display().to_string());

@@ -5,12 +5,10 @@ mod group;
 mod report;
 mod setup;
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::Path;
+use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use isotach_engine::Policy;
 use isotach_sim::{Study, Summary, Trial, fewest_nodes, write_risks, write_schedule};
@@ -18,6 +16,7 @@ use isotach_sim::{Study, Summary, Trial, fewest_nodes, write_risks, write_schedu
 pub use args::Args;
 use report::{Report, Setting, SizeReport};
 
+use crate::options::output_file::OutputFile;
 use crate::{Usage, output};
 
 /// The progress bar's length for one run.
@@ -71,9 +70,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn run_and_write(args: &Args, study: &Study, trial: &Trial) -> anyhow::Result<Summary> {
     // The files are created first, so that a wrong path costs no run.
-    let schedule = args.schedule.as_deref().map(|path| OutputFile::create(path, args)).transpose()?;
-    let risks = args.risk.as_deref().map(|path| OutputFile::create(path, args)).transpose()?;
-    let chart = args.svg.as_deref().map(|path| OutputFile::create(path, args)).transpose()?;
+    let inputs = || args.trace.iter().chain(&args.workflows).chain(&args.fairness);
+    let create =
+        |path: &Option<PathBuf>| path.as_deref().map(|it| OutputFile::create(it, inputs())).transpose();
+    let (schedule, risks, chart) = (create(&args.schedule)?, create(&args.risk)?, create(&args.svg)?);
     let (scenario, history) = with_progress(Some(1), |advance| study.run(trial, advance));
     let summary = Summary::of(&scenario, &history);
     if let Some(schedule) = schedule {
@@ -117,27 +117,4 @@ fn with_progress<T>(runs: Option<usize>, work: impl FnOnce(&(dyn Fn(f64) + Sync)
     let bar = ProgressBar::new((runs.unwrap_or(0) as f64 * TICKS) as u64).with_style(style);
     let bar = bar.with_finish(ProgressFinish::AndClear);
     work(&|share| bar.inc((share * TICKS) as u64))
-}
-
-struct OutputFile<'a> {
-    path: &'a Path,
-    file: File,
-}
-
-impl<'a> OutputFile<'a> {
-    fn create(path: &'a Path, args: &Args) -> anyhow::Result<OutputFile<'a>> {
-        let mut inputs =
-            args.trace.iter().chain(&args.workflows).filter_map(|input| input.canonicalize().ok());
-        if path.canonicalize().is_ok_and(|path| inputs.any(|input| input == path)) {
-            return Err(
-                Usage(format!("{} is an input of this run, and is not overwritten", path.display())).into()
-            );
-        }
-        let file = File::create(path).with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(OutputFile { path, file })
-    }
-
-    fn fill(self, write: impl FnOnce(File) -> io::Result<()>) -> anyhow::Result<()> {
-        write(self.file).with_context(|| format!("cannot write {}", self.path.display()))
-    }
 }

@@ -55,6 +55,7 @@ impl Rig {
     pub fn agent_command(&self) -> Command {
         let mut command = Command::new(ISOTACH);
         command.args(["agent", "--name", "node"]).env("ISOTACH_STATE", &self.state).process_group(0);
+        command.env_remove("ISOTACH_JOIN");
         command
     }
 

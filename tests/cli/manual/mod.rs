@@ -17,16 +17,11 @@ fn anchor(heading: &str) -> String {
     heading.to_lowercase().replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "").replace(' ', "-")
 }
 
-fn links(page: &Page) -> impl Iterator<Item = &str> {
-    let all = page.parts.iter().filter_map(|part| if let Part::Link(to) = part { Some(&**to) } else { None });
-    all.filter(|link| !link.contains("://"))
-}
-
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let mut broken = Vec::new();
     for page in Page::all() {
-        for link in links(&page) {
+        for link in page.links() {
             let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { page.path.clone() } else { page.path.with_file_name(file) };
             let is_wanted = |part: &Part| matches!(part, Part::Heading(text) if anchor(text) == wanted);
@@ -44,7 +39,7 @@ fn every_link_leads_to_a_file_and_a_heading() {
 fn the_readme_lists_every_page() {
     let readme = Page::read("README.md");
     for page in Page::all().iter().filter(|page| page.path.starts_with("docs")) {
-        assert!(links(&readme).any(|link| page.path == Path::new(link)), "{} is not", page.path.display());
+        assert!(readme.links().any(|link| page.path == Path::new(link)), "{} is not", page.path.display());
     }
 }
 

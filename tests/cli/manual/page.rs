@@ -70,6 +70,14 @@ impl Page {
         })
     }
 
+    /// Those that stay within the repository.
+    pub fn links(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Link(to) if !to.contains("://") => Some(to.as_str()),
+            _ => None,
+        })
+    }
+
     pub fn code(&self) -> impl Iterator<Item = &str> {
         self.parts.iter().filter_map(|part| if let Part::Code(code) = part { Some(&**code) } else { None })
     }

@@ -134,6 +134,18 @@ fn events_meters_and_directives_pass_through_slurm() {
 }
 
 #[test]
+fn slurm_gets_the_lines_that_were_read_as_directives_for_each_element_of_an_array() {
+    let (site, _bridge) = Site::serving();
+    site.cluster.sandbox.write("job.sh", "#SBATCH --qos=low\n  #SBATCH --comment=indented\ntrue\n");
+    site.cluster.run(&["submit", "--array", "1-2", "--wait", "job.sh"]).expect_code(0);
+    site.cluster.run(&["submit", "--ignore-directives", "--wait", "job.sh"]).expect_code(0);
+    let submitted = site.calls("sbatch");
+    let with = |word| submitted.iter().map(|call| call.contains(word)).collect::<Vec<_>>();
+    assert_eq!(with("--qos=low"), [true, true, false], "{submitted:?}");
+    assert_eq!(with("indented"), [false; 3], "{submitted:?}");
+}
+
+#[test]
 fn a_job_is_looked_up_when_sbatch_times_out_after_succeeding() {
     for message in [TIMED_OUT, "something unheard of"] {
         let site = Site::new();

@@ -11,7 +11,7 @@ use std::process::Command;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::cluster::{Cluster, HOLD};
-use crate::support::{Background, wait_until};
+use crate::support::{Background, drop_inherited_settings, wait_until};
 
 const NOBODY: u32 = 65_534;
 
@@ -250,7 +250,7 @@ fn killing_the_bridge_the_scheduler_or_slurmctld_duplicates_and_loses_nothing() 
 
     site.job_in("d");
     finish(&site, "d");
-    wait_until("the cycle is done", || site.cluster.json(&["status"])["cycles"][0]["state"] == "done");
+    site.cluster.wait_for_cycle_done();
     assert_eq!(["a", "b", "c", "d"].map(|name| site.cluster.sandbox.read(name).lines().count()), [1; 4]);
     wait_until("nothing is left", || site.reservations().is_empty() && site.sh("squeue -h").is_empty());
 }
@@ -282,6 +282,7 @@ fn a_research_job_runs_in_slurm_as_its_owner_with_its_directives() {
     site.sh(&format!("cp {} .", env!("CARGO_BIN_EXE_isotach")));
     let isotach = |site: &Site, uid: u32, args: &[&str]| {
         let mut command = Command::new("./isotach");
+        drop_inherited_settings(&mut command);
         command.args(args).env("ISOTACH_STATE", site.cluster.sandbox.path("state")).uid(uid).gid(uid);
         site.start_command(command)
     };

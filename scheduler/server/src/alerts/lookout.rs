@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use isotach_engine::alarms::{Kind, Severity, Trouble, troubles};
 use isotach_engine::{Presence, Snapshot};
-use isotach_proto::client::{Happening, StatusRequest};
+use isotach_proto::client::Happening;
 use isotach_workflow::{Span, Time};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
@@ -33,8 +33,7 @@ const EVENT_LASTS: Span = Span::HOUR;
 /// How long after the start agents have to join, before deadlines are judged without them.
 const JOINING: Duration = Duration::from_secs(30);
 /// Journal entries at the level of an alarm whose lasting effects are seen in other ways.
-const SEEN_OTHERWISE: [&str; 6] =
-    ["task_failed", "cycle_stalled", "node_lost", "store_failing", "store_damaged", "alarm_"];
+const SEEN_OTHERWISE: [&str; 5] = ["task_failed", "cycle_stalled", "node_lost", "store_failing", "alarm_"];
 
 pub struct Lookout {
     api: Api,
@@ -110,16 +109,15 @@ impl Lookout {
     }
 
     async fn survey(&mut self) -> Result<(), Error> {
-        let snapshot = self.api.inspect(|engine, now| engine.snapshot(now)).await?;
+        let snapshot = self.api.snapshot().await?;
         let is_early = self.began.elapsed() < JOINING && awaits_agents(&snapshot);
         let risks = if is_early { Arc::default() } else { self.shared.risks.borrow().clone() };
         let surveyed = tokio::task::spawn_blocking(move || troubles(&snapshot, &risks));
-        let seen = surveyed.await.map_err(anyhow::Error::from)?;
+        let seen = surveyed.await?;
         self.seen = if is_early { self.standing_threats() } else { Vec::new() };
         self.seen.extend(seen);
         if Instant::now() >= self.next_self_check {
-            let mut faults = self.api.status(StatusRequest { limit: 1, ..Default::default() }).await?.alarms;
-            faults.retain(|fault| !fault.contains("cannot write its state"));
+            let faults = self.api.other_faults().await?;
             (self.own_faults, self.next_self_check) = (faults, Instant::now() + SELF_CHECK);
         }
         Ok(())

@@ -13,11 +13,11 @@ use lettre::transport::smtp::authentication::Credentials;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Tokio1Executor};
 use reqwest::Url;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
-use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::Message;
+use crate::process_group::{KillOnDrop, ProcessGroup};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How much of a command's complaint is kept.
@@ -105,21 +105,12 @@ async fn mail(email: &Email, message: &Message) -> Result<()> {
     server.send(letter).await.map(drop).map_err(|error| anyhow!("{error}"))
 }
 
-/// Kills a command that has not ended, with all that it has started.
-struct Unfinished(Option<Pid>);
-
-impl Drop for Unfinished {
-    fn drop(&mut self) {
-        let _ = self.0.map(|group| kill_process_group(group, Signal::KILL));
-    }
-}
-
 async fn run(argv: &[String], folder: &PathBuf, message: &Message) -> Result<()> {
     let mut command = tokio::process::Command::new(&argv[0]);
     command.args(&argv[1..]).current_dir(folder).envs(message.variables()).process_group(0);
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
     let mut child = command.spawn().with_context(|| format!("cannot run {}", argv[0]))?;
-    let mut unfinished = Unfinished(child.id().and_then(|id| Pid::from_raw(id as i32)));
+    let unfinished = KillOnDrop(ProcessGroup::of(&child));
     let (mut input, mut errors) = child.stdin.take().zip(child.stderr.take()).context("it has no pipes")?;
 
     let mut complaint = Vec::new();
@@ -136,7 +127,7 @@ async fn run(argv: &[String], folder: &PathBuf, message: &Message) -> Result<()>
         never = async { _ = tokio::join!(feed, listen); std::future::pending().await } => never,
         status = child.wait() => status?,
     };
-    unfinished.0 = None;
+    unfinished.spare();
     let ending = match (status.code(), status.signal()) {
         (Some(0), _) => return Ok(()),
         (Some(code), _) => format!("exited with {code}"),

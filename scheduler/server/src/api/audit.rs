@@ -36,7 +36,7 @@ impl Api {
     }
 
     /// Says that this call, such as a dry run, changes nothing and needs no entry.
-    pub fn changes_nothing(&self) {
+    pub(super) fn changes_nothing(&self) {
         self.call.audited.store(true, Ordering::Relaxed);
     }
 

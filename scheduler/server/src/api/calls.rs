@@ -171,6 +171,24 @@ impl Api {
         self.ask(|answer| Message::Save { writes, answer }).await?.map(drop)
     }
 
+    /// Saves the changes that `decide` makes, together with their audit entry.
+    pub(super) async fn edit(
+        &self,
+        what: String,
+        decide: impl FnOnce(&Registry) -> Result<Vec<Change>, Error>,
+    ) -> Result<(), Error> {
+        let editing = self.shared.door.editing.lock().await;
+        let changes = decide(&self.registry())?;
+        let deed = Write::Deed(wall_time(), self.deed(what), None);
+        let saved = self.save(changes.into_iter().map(Write::Access).chain([deed]).collect());
+        // The next edit need not wait for the disk, so a crowd of joining nodes shares its syncs.
+        let taken_in = async {
+            let _ = self.inspect(|_, _| ()).await;
+            drop(editing);
+        };
+        tokio::join!(biased; saved, taken_in).0
+    }
+
     fn denial(&self, rule: &Rule) -> Error {
         let (Caller { name, role, via }, Rule { rpc, least, .. }) = (self.caller(), rule);
         Error::Denied(match via {

@@ -12,7 +12,7 @@ use isotach_proto::client::{
 use isotach_workflow::{Time, Workflow};
 
 use super::checks::parse;
-use super::status::Present;
+use super::present::Present;
 use super::{Api, Error};
 use crate::store::Reader;
 use crate::views::{self, Baseline, Detail};
@@ -38,13 +38,12 @@ struct Basis {
 impl Api {
     pub async fn deadlines(&self) -> Result<DeadlineBoard, Error> {
         let alarms = self.open_alarms(None).await?;
-        self.with_present(move |mut present, store| {
-            present.add_alarms(store)?;
+        self.with_present(move |present, store| {
             Ok(DeadlineBoard {
                 alarms,
                 pools: present.scene.pools(),
                 workflow_count: present.workflows.len() as u32,
-                faults: present.alarms,
+                faults: present.all_faults(store)?,
                 ..views::board(&present.scene.snapshot, &present.risks)
             })
         })

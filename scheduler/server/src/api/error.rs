@@ -44,3 +44,9 @@ impl From<Refusal> for Error {
         kind(refusal.to_string())
     }
 }
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Error {
+        Error::Internal(error.into())
+    }
+}

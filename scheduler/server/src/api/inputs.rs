@@ -83,7 +83,7 @@ impl Api {
     /// Those of open cycles. If none has the file, those of the first to come, or else of the last that ended.
     async fn inputs_of_file(&self, file: PathBuf) -> Result<Vec<Name>, Error> {
         ensure_valid(file.is_absolute(), "the file's path must be absolute")?;
-        let snapshot = self.inspect(|engine, now| engine.snapshot(now)).await?;
+        let snapshot = self.snapshot().await?;
         self.read(move |_| {
             let mut found: Vec<(&Cycle, InputIx)> = Vec::new();
             for cycle in &snapshot.cycles {

@@ -10,7 +10,7 @@ use isotach_workflow::Time;
 use super::checks::{ensure_valid, parse, short_text, span};
 use super::{Api, Error};
 use crate::access::{Caller, Role};
-use crate::batch::{Depends, JobName, output};
+use crate::batch::{Depends, JobName, output, variables};
 use crate::store::Reader;
 use crate::views;
 
@@ -18,9 +18,9 @@ const PAGE: u32 = 1000;
 
 /// What the engine knows of a job that waits.
 struct Wait {
-    reason: Option<String>,
     tie: Option<Tie>,
-    is_over_quota: bool,
+    /// Only for one that has no tie.
+    cause: Option<JobWaiting>,
     /// The job itself, or the first of an array's elements that is queued.
     next: JobId,
 }
@@ -85,23 +85,34 @@ impl Api {
         Ok(list)
     }
 
+    /// With what keeps it in the queue, if anything does.
+    pub(super) async fn job_and_cause(&self, name: &str) -> Result<(client::Job, Option<JobWaiting>), Error> {
+        let (caller, request) =
+            (self.caller().clone(), JobsRequest { names: vec![name.into()], ..JobsRequest::default() });
+        let (mut list, waiting) = self.read(move |store| page(store, &caller, &request)).await?;
+        let cause = self.explain_waits(&mut list.jobs, &waiting).await?.pop();
+        Ok((list.jobs.swap_remove(0), cause))
+    }
+
     /// Says why, and until when, for each of the `waiting` jobs, which come with their rows in `views`.
+    /// Returns what keeps those that are in the queue there.
     pub(super) async fn explain_waits(
         &self,
         views: &mut [client::Job],
         waiting: &[(usize, Job)],
-    ) -> Result<(), Error> {
-        if self.is_running() && !waiting.is_empty() {
-            let ids: Vec<JobId> = waiting.iter().map(|(_, job)| job.id).collect();
-            let waits = self.inspect(move |engine, now| waits_of(engine, now, &ids)).await?;
-            let is_foreseeable = |wait: &Wait| matches!(wait.tie, None | Some(Tie::Until(_)));
-            let prospects =
-                if waits.iter().any(is_foreseeable) { self.prospects().await? } else { Default::default() };
-            for ((row, job), wait) in waiting.iter().zip(waits) {
-                explain(&mut views[*row], job, wait, &prospects);
-            }
+    ) -> Result<Vec<JobWaiting>, Error> {
+        if !self.is_running() || waiting.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(())
+        let ids: Vec<JobId> = waiting.iter().map(|(_, job)| job.id).collect();
+        let waits = self.inspect(move |engine, now| waits_of(engine, now, &ids)).await?;
+        let is_foreseeable = |wait: &Wait| matches!(wait.tie, None | Some(Tie::Until(_)));
+        let prospects =
+            if waits.iter().any(is_foreseeable) { self.prospects().await? } else { Default::default() };
+        for ((row, job), wait) in waiting.iter().zip(&waits) {
+            explain(&mut views[*row], job, wait, &prospects);
+        }
+        Ok(waits.into_iter().filter_map(|wait| wait.cause).collect())
     }
 }
 
@@ -110,23 +121,21 @@ fn waits_of(engine: &Engine, now: Time, ids: &[JobId]) -> Vec<Wait> {
     let wait_of = |&id: &JobId| {
         let next = engine.first_queued_of(id).unwrap_or(id);
         let tie = engine.tie_of(next);
-        let waiting = tie.is_none().then(|| reasons.of(next)).flatten();
-        let is_over_quota = matches!(waiting, Some(JobWaiting::ForQuota(_)));
-        let reason = tie.map(|tie| tie.to_string()).or_else(|| waiting.map(|it| it.to_string()));
-        Wait { reason, tie, is_over_quota, next }
+        Wait { cause: tie.is_none().then(|| reasons.of(next)).flatten(), tie, next }
     };
     ids.iter().map(wait_of).collect()
 }
 
-fn explain(view: &mut client::Job, job: &Job, wait: Wait, prospects: &Prospects) {
+fn explain(view: &mut client::Job, job: &Job, wait: &Wait, prospects: &Prospects) {
     let prospect = match wait.tie {
         Some(Tie::Until(time)) => prospects.of_newcomer(&job.spec, time),
-        None if wait.reason.is_some() && !wait.is_over_quota => {
+        None if !matches!(wait.cause, None | Some(JobWaiting::ForQuota(_))) => {
             prospects.of(wait.next).unwrap_or_else(|| prospects.of_newcomer(&job.spec, Time::MIN))
         }
         _ => Default::default(),
     };
-    view.waiting = wait.reason;
+    view.waiting =
+        wait.tie.map(|tie| tie.to_string()).or_else(|| wait.cause.as_ref().map(JobWaiting::to_string));
     view.position = prospect.position;
     view.expected_start = prospect.start.map(|start| start.to_string());
     view.note = prospect.longest_gap.map(|gap| {
@@ -179,6 +188,7 @@ pub(super) fn view(store: Reader, job: &Job, is_detailed: bool) -> Result<client
     }
     if is_detailed {
         let setting = view.setting.insert(store.setting(job.submission())?);
+        setting.tasks = variables::tasks_on(setting, job.spec.request.nodes);
         if let Some(node) = attempt.as_ref().and_then(|attempt| attempt.nodes.first()) {
             for file in [&mut setting.output, &mut setting.error, &mut setting.input] {
                 *file = output::path(file, job, node);

@@ -143,8 +143,8 @@ fn attempts_of_task(store: Reader, path: &str) -> Result<Vec<AttemptRecord>, Err
     }
     found.pop().ok_or_else(|| {
         Error::NotFound(format!(
-            "no task named exactly `{path}` has started. One that `each` repeats needs its parameters, as in \
-             'post[step=6]'; `isotach status --all` lists them"
+            "no task `{path:.200}` has started. `isotach status --all` gives each task's state, and its name with \
+             any parameters, as in 'post[step=6]'"
         ))
     })
 }

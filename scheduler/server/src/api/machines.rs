@@ -45,7 +45,7 @@ impl Api {
 
     /// See [`views::why::unfit_nodes`].
     pub(super) async fn unfit_nodes(&self, pool: Option<String>) -> Option<String> {
-        let snapshot = self.inspect(|engine, now| engine.snapshot(now)).await.ok()?;
+        let snapshot = self.snapshot().await.ok()?;
         views::why::unfit_nodes(&snapshot, pool.as_deref())
     }
 }

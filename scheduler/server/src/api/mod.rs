@@ -23,6 +23,7 @@ mod paths;
 mod pool_use;
 mod portal;
 mod power;
+mod present;
 mod prospects;
 mod reload;
 mod report;
@@ -40,7 +41,7 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use isotach_engine::{Command, Engine, Reply};
+use isotach_engine::{Command, Engine, Reply, Snapshot};
 use isotach_proto::agent::{LogChunk, ReadLog};
 use isotach_workflow::Time;
 use tokio::sync::{oneshot, watch};
@@ -99,6 +100,8 @@ pub struct Shared {
     /// `None` if jobs are not taken.
     jobs: Option<JobDefaults>,
     templates: crate::batch::Templates,
+    /// See [`Config::task_env`].
+    task_env: Option<Vec<(String, String)>>,
     reckoning: prospects::Reckoning,
 }
 
@@ -127,6 +130,7 @@ impl Shared {
             reloading: tokio::sync::Mutex::default(),
             jobs: (config.mode == Mode::Serve).then_some(config.jobs),
             templates: crate::batch::Templates(config.templates.clone()),
+            task_env: config.task_env.clone(),
             reckoning: Default::default(),
         }
     }
@@ -151,7 +155,7 @@ impl Api {
         logs: impl Fn(&str, ReadLog) -> io::Result<LogChunk> + Send + Sync + 'static,
     ) -> Result<Api, Error> {
         let shared = Arc::new(Shared::new(&Config::new(state.into(), Vec::new())));
-        if !shared.readers.exists() {
+        if !shared.readers.has_state()? {
             let state = state.display();
             return Err(Error::NotFound(format!(
                 "{state} holds no scheduler's state: start one with `isotach serve --state {state}`"
@@ -213,6 +217,10 @@ impl Api {
             .await
     }
 
+    pub(crate) async fn snapshot(&self) -> Result<Snapshot, Error> {
+        self.inspect(|engine, now| engine.snapshot(now)).await
+    }
+
     async fn ask<T>(&self, message: impl FnOnce(oneshot::Sender<T>) -> Message) -> Result<T, Error> {
         let (answer, answered) = oneshot::channel();
         let _ = self.inbox()?.send(message(answer));
@@ -225,7 +233,7 @@ impl Api {
         read: impl FnOnce(Reader) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let shared = self.shared.clone();
-        tokio::task::spawn_blocking(move || shared.readers.read(read)).await.map_err(anyhow::Error::from)?
+        tokio::task::spawn_blocking(move || shared.readers.read(read)).await?
     }
 
     fn is_running(&self) -> bool {

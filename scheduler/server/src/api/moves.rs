@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use isotach_engine::{Command, JobId, Roaming, Standby, SwitchOrder};
-use isotach_proto::client::{self, Explanation, Explanations, SwitchRequest, SwitchResult};
+use isotach_proto::client::{self, Explanation, SwitchRequest, SwitchResult};
 
 use super::{Api, Error};
 use crate::views;
@@ -25,23 +25,21 @@ impl Api {
         Ok(SwitchResult { steps, applied: !request.dry_run })
     }
 
-    /// Adds to the answer about a job the comparison of pools, and to any other how its workflows stand between
-    /// theirs. The caller has been allowed to see `explanations`.
-    pub(super) async fn with_moves(
+    /// How the pools compare for a job that the caller may see.
+    pub(super) async fn destinations(&self, job: JobId) -> Result<Vec<client::Destination>, Error> {
+        if !self.is_running() {
+            return Ok(Vec::new());
+        }
+        let rows = self.inspect(move |engine, now| engine.destinations(now, job)).await?;
+        Ok(rows.iter().map(views::moves::destination).collect())
+    }
+
+    /// Adds how each workflow that `of` or `explanations` names stands between its pools.
+    pub(super) async fn add_standbys(
         &self,
         of: &str,
-        mut explanations: Vec<Explanation>,
-    ) -> Result<Explanations, Error> {
-        if !self.is_running() {
-            return Ok(Explanations { explanations, ..Default::default() });
-        }
-        if let Ok(id) = of.strip_prefix("job ").unwrap_or(of).parse() {
-            let rows = self.inspect(move |engine, now| engine.destinations(now, JobId(id))).await?;
-            return Ok(Explanations {
-                explanations,
-                destinations: rows.iter().map(views::moves::destination).collect(),
-            });
-        }
+        explanations: &mut Vec<Explanation>,
+    ) -> Result<(), Error> {
         let mut standbys = self.inspect(|engine, _| engine.standbys()).await?;
         standbys.retain(|standby| {
             let mut names = explanations.iter().map(|it| &*it.subject).chain([of]);
@@ -54,7 +52,7 @@ impl Api {
             remedy: standby.trouble().map(|trouble| trouble.remedy),
             ..Explanation::default()
         }));
-        Ok(Explanations { explanations, ..Default::default() })
+        Ok(())
     }
 }
 

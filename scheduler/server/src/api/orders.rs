@@ -39,7 +39,7 @@ impl Api {
         };
         // There may be one for every task.
         let result = tokio::task::spawn_blocking(move || result(&request, touches));
-        Ok(result.await.map_err(anyhow::Error::from)?)
+        Ok(result.await?)
     }
 
     /// Lets everyone who follows the journal know what the caller has done.

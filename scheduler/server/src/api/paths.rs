@@ -52,7 +52,8 @@ pub fn find<'a>(snapshot: &'a Snapshot, path: &str) -> Result<Vec<Found<'a>>, Er
     names.dedup();
     match names.len() {
         0 => Err(Error::NotFound(format!(
-            "no present or coming cycle has a task or input `{path}`; `isotach status --all` lists them"
+            "no present or coming cycle has a task or input `{path}`; `isotach status --all` lists them, and \
+             `isotach report` tells why a past cycle was late"
         ))),
         1 => Ok(found),
         _ => Err(Error::Refused(format!("`{path}` could be {}", names.join(" or ")))),

@@ -37,7 +37,7 @@ impl Api {
             let state = steps[steps.len() - 1].name().into();
             result.map(|fenced| Power { node, state, fenced })
         });
-        order.await.map_err(anyhow::Error::from)?
+        order.await?
     }
 
     /// Returns whether it has fenced the node.

@@ -25,7 +25,7 @@ impl Api {
         }
         let (queues, copying) = self.inspect(|engine, now| timed(|| engine.queues(now))).await?;
         let reckoned = tokio::task::spawn_blocking(|| timed(|| Arc::new(queues.prospects())));
-        let (prospects, reckoning) = reckoned.await.map_err(anyhow::Error::from)?;
+        let (prospects, reckoning) = reckoned.await?;
         *latest = Some((prospects.clone(), Instant::now() + (copying + reckoning) * REST));
         Ok(prospects)
     }
@@ -35,7 +35,7 @@ impl Api {
             (self.prospects().await?, self.inspect(|it, _| it.offer().max_job_time).await?);
         let earliest_end = wall_time() + self.shared.jobs.map_or(Span::ZERO, |site| site.grace);
         let mut gaps: Vec<Gap> = Vec::new();
-        for gap in tokio::task::spawn_blocking(move || prospects.gaps()).await.map_err(anyhow::Error::from)? {
+        for gap in tokio::task::spawn_blocking(move || prospects.gaps()).await? {
             let limit = (gap.until.unwrap_or(Time::NEVER) - earliest_end).min(longest);
             let time_limit_s = limit.as_secs_f64().floor();
             let shorter =

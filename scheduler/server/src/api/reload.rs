@@ -28,12 +28,12 @@ impl Api {
         }
         // On a task of its own, so that a caller who hangs up cannot leave it half done.
         let api = self.because(&request.reason);
-        tokio::spawn(async move { api.reload_alone(request).await }).await.map_err(anyhow::Error::from)?
+        tokio::spawn(async move { api.reload_alone(request).await }).await?
     }
 
     async fn reload_alone(&self, request: ReloadRequest) -> Result<ReloadResult, Error> {
         let _alone = self.shared.reloading.lock().await;
-        let snapshot = self.inspect(|engine, now| engine.snapshot(now)).await?;
+        let snapshot = self.snapshot().await?;
         let (catalog, names, rollback) =
             (self.shared.catalog().clone(), request.workflows.clone(), request.rollback);
         let (proposal, changes) = self

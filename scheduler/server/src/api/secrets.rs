@@ -7,13 +7,25 @@ use isotach_workflow::Workflow;
 
 use super::checks::ensure_valid;
 use super::users::check_user;
-use super::{Api, Error};
+use super::{Api, Error, Shared};
 use crate::access::{Kind, Registry};
 use crate::accounts;
 
 const LARGEST_SECRET: usize = 64 << 10;
 /// Anything shorter would also blot out innocent text.
 const SHORTEST_MASKED: usize = 6;
+
+impl Shared {
+    /// For a task or an input. Under `run`, the caller's own variable comes first.
+    pub fn secret(&self, account: &str, name: &str) -> Result<String, String> {
+        let given =
+            self.task_env.iter().flatten().find(|(own, _)| own == name).map(|(_, value)| value.clone());
+        given.or_else(|| self.door.secret(account, name)).ok_or_else(|| match self.task_env {
+            Some(_) => format!("the secret {name} is not set: export it before `isotach run`"),
+            None => format!("the secret {name} is not set: `{}`", command_to_set(account, name)),
+        })
+    }
+}
 
 impl Api {
     pub async fn set_secret(&self, Secret { name, account, value }: Secret) -> Result<(), Error> {
@@ -54,7 +66,7 @@ impl Api {
             for name in
                 workflow.secrets.iter().filter(|name| self.shared.door.secret(account, name).is_none())
             {
-                let command = format!("isotach secrets set {name} --account {account}");
+                let command = command_to_set(account, name);
                 alarms.push(format!("{} needs a secret that is not set: `{command}`", workflow.name));
             }
         }
@@ -78,4 +90,8 @@ impl Api {
             places.into_iter().for_each(|place| log[place..][..secret.len()].fill(b'*'));
         }
     }
+}
+
+fn command_to_set(account: &str, name: &str) -> String {
+    format!("isotach secrets set {name} --account {account}")
 }

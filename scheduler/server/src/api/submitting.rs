@@ -1,6 +1,6 @@
 //! Taking in a job.
 
-use isotach_engine::{Command, Holder, JobId, JobSpec, Offer, Reply, Terms, TiedJob};
+use isotach_engine::{Command, Holder, JobSpec, Offer, Reply, Terms, TiedJob};
 use isotach_proto::client::{MAX_SCRIPT_BYTES, Submission, Submitted, TemplateList};
 use isotach_workflow::{Counts, Features, Span, ValueError};
 use prost::Message;
@@ -17,10 +17,6 @@ const LONGEST_COMMAND_SHOWN: usize = 1000;
 const LONGEST_PATH: usize = 4096;
 
 impl Api {
-    pub async fn submit_job(&self, submission: Submission) -> Result<JobId, Error> {
-        Ok(JobId(self.submit(submission).await?.id))
-    }
-
     pub async fn submit(&self, mut submission: Submission) -> Result<Submitted, Error> {
         let site = self.shared.jobs.ok_or_else(|| {
             Error::Refused(
@@ -29,7 +25,10 @@ impl Api {
         })?;
         let explain = std::mem::take(&mut submission.explain);
         let script_bytes = submission.program.as_ref().and_then(|it| it.script.as_ref()).map_or(0, Vec::len);
-        ensure_valid(script_bytes <= MAX_SCRIPT_BYTES, "the script is larger than the limit of 4 MiB")?;
+        if script_bytes > MAX_SCRIPT_BYTES {
+            let limit_mib = MAX_SCRIPT_BYTES >> 20;
+            return Err(Error::Invalid(format!("the script is larger than the limit of {limit_mib} MiB")));
+        }
         let key = self.key_of(&submission)?;
         let template = match submission.template.clone() {
             name if name.is_empty() => None,
@@ -67,7 +66,7 @@ impl Api {
         read: impl FnOnce(&Templates) -> T + Send + 'static,
     ) -> Result<T, Error> {
         let templates = self.shared.templates.clone();
-        Ok(tokio::task::spawn_blocking(move || read(&templates)).await.map_err(anyhow::Error::from)?)
+        Ok(tokio::task::spawn_blocking(move || read(&templates)).await?)
     }
 
     fn key_of(&self, submission: &Submission) -> Result<Option<Key>, Error> {

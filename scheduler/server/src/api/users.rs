@@ -5,10 +5,9 @@ use isotach_workflow::Span;
 
 use super::checks::{ensure_valid, parse, short_text, span};
 use super::{Api, Error};
-use crate::access::{Change, EVERYONE_ELSE, Kind, Registry, Role, Token, Via};
+use crate::access::{EVERYONE_ELSE, Kind, Registry, Role, Token, Via};
 use crate::accounts;
 use crate::clock::wall_time;
-use crate::store::Write;
 
 const TOKEN_LIFETIME: Span = Span::from_secs(90 * 86_400);
 const TOKENS_A_USER: usize = 100;
@@ -107,24 +106,6 @@ impl Api {
             Ok(vec![Kind::Token.remove(hash)])
         })
         .await
-    }
-
-    /// Saves the changes that `decide` makes, together with their audit entry.
-    pub(super) async fn edit(
-        &self,
-        what: String,
-        decide: impl FnOnce(&Registry) -> Result<Vec<Change>, Error>,
-    ) -> Result<(), Error> {
-        let editing = self.shared.door.editing.lock().await;
-        let changes = decide(&self.registry())?;
-        let deed = Write::Deed(wall_time(), self.deed(what), None);
-        let saved = self.save(changes.into_iter().map(Write::Access).chain([deed]).collect());
-        // The next edit need not wait for the disk, so a crowd of joining nodes shares its syncs.
-        let taken_in = async {
-            let _ = self.inspect(|_, _| ()).await;
-            drop(editing);
-        };
-        tokio::join!(biased; saved, taken_in).0
     }
 
     /// A token on a wall screen must not be able to revoke the one with which its user's data is announced.

@@ -1,41 +1,39 @@
 //! Why a job, task or input stands as it does, and what threatens a cycle.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use isotach_engine::{Cycle, Engine, InputState, Risks, Snapshot, TaskState};
-use isotach_proto::client::{Explanation, Explanations, JobsRequest};
+use isotach_engine::{Cycle, Engine, InputState, JobId, Risks, Snapshot, TaskState};
+use isotach_proto::client::{Explanation, Explanations};
 use isotach_workflow::{InputIx, TaskIx};
-use tokio::time::timeout;
 
 use super::paths::{Found, find, is_whole};
 use super::stories::LatestStories;
 use super::{Api, Error};
+use crate::batch::JobName;
 use crate::views;
-
-const ASSESSMENT_PATIENCE: Duration = Duration::from_secs(10);
 
 impl Api {
     pub async fn why(&self, of: String) -> Result<Explanations, Error> {
-        let asked = of.clone();
-        let explanations = match of.strip_prefix("job ").unwrap_or(&of) {
-            name if name.parse::<crate::batch::JobName>().is_ok() => {
-                let list =
-                    self.jobs(JobsRequest { names: vec![name.into()], ..JobsRequest::default() }).await?;
-                let mut explanations: Vec<_> = list.jobs.iter().map(views::why::job).collect();
-                if let Some(job) = list.jobs.first().filter(|job| job.state == "waiting") {
-                    explanations[0].text.extend(self.unfit_nodes(job.pool.clone()).await);
-                    explanations[0].priority = self.priority_of(isotach_engine::JobId(job.id)).await?;
-                }
-                explanations
-            }
-            _ => {
-                let of = of.trim_end_matches('/').to_owned();
-                let (risks, stories) = (self.risks_for(of.clone()).await?, self.shared.stories.clone());
-                self.ponder(move |snapshot| explain(snapshot, &risks, &stories, &of)).await?
-            }
-        };
-        self.with_moves(&asked, explanations).await
+        let name = of.strip_prefix("job ").unwrap_or(&of);
+        if name.parse::<JobName>().is_ok() {
+            return self.why_job(name).await;
+        }
+        let path = of.trim_end_matches('/').to_owned();
+        let (risks, stories) = (self.risks_for(path.clone()).await?, self.shared.stories.clone());
+        let mut explanations =
+            self.ponder(move |snapshot| explain(snapshot, &risks, &stories, &path)).await?;
+        self.add_standbys(&of, &mut explanations).await?;
+        Ok(Explanations { explanations, ..Default::default() })
+    }
+
+    async fn why_job(&self, name: &str) -> Result<Explanations, Error> {
+        let (job, cause) = self.job_and_cause(name).await?;
+        let (id, mut explanation) = (JobId(job.id), views::why::job(&job, cause.as_ref()));
+        if job.state == "waiting" {
+            explanation.text.extend(self.unfit_nodes(job.pool).await);
+            explanation.priority = self.priority_of(id).await?;
+        }
+        Ok(Explanations { explanations: vec![explanation], destinations: self.destinations(id).await? })
     }
 
     /// To say that nothing threatens a cycle takes an assessment that has seen it, so this waits for one.
@@ -43,11 +41,7 @@ impl Api {
         let asks_threats =
             move |engine: &Engine| of.is_empty() || engine.cycles().any(|it| is_whole(it, &of));
         let epoch = self.inspect(move |engine, _| asks_threats(engine).then(|| engine.epoch())).await?;
-        let mut risks = self.risks();
-        if let Some(epoch) = epoch.filter(|_| self.is_running()) {
-            timeout(ASSESSMENT_PATIENCE, risks.wait_for(|risks| risks.epoch >= epoch)).await.ok();
-        }
-        Ok(risks.borrow().clone())
+        Ok(self.risks_once(|risks| Some(risks.epoch) >= epoch).await)
     }
 }
 
@@ -63,7 +57,10 @@ fn explain(
             return Err(Error::Unavailable("the deadlines have not been assessed yet: try again".into()));
         }
         let chosen = |risk: &isotach_engine::Risk| snapshot.cycle(risk.task.key.cycle).is_some_and(is_whole);
-        return Ok(views::why::threats(snapshot, risks, chosen));
+        let is_named = |cycle: &&Arc<Cycle>| of.contains('/') && is_whole(cycle);
+        let late =
+            snapshot.cycles.iter().find(is_named).and_then(|it| views::why::first_late(snapshot, risks, it));
+        return Ok(views::why::threats(snapshot, risks, chosen).into_iter().chain(late).collect());
     }
     let found = find(snapshot, of)?;
     let is_open = |found: &&Found| {

@@ -1,13 +1,14 @@
 //! Which restart files a state needs, to carry on somewhere that has none of its output.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use isotach_workflow::{Span, Time, Workflow};
 
 use crate::owner::Owner;
 use crate::store::Reader;
+use crate::wildcards::files_at;
 
 /// The most coming cycles that are considered, however far a path looks back.
 const CYCLES_AHEAD: usize = 10_000;
@@ -22,7 +23,7 @@ pub(super) fn find(
 ) -> Result<BTreeSet<PathBuf>> {
     let mut paths = BTreeSet::new();
     for (pattern, is_due) in patterns(store, workflow)? {
-        let found = owner.acting(|| Ok(matches(&workflow.dir, &pattern, missing))).unwrap_or_else(|error| {
+        let found = owner.acting(|| Ok(files_at(&workflow.dir, &pattern, missing))).unwrap_or_else(|error| {
             missing.push(format!("{}: {error}", workflow.name));
             Vec::new()
         });
@@ -41,15 +42,15 @@ pub(crate) fn patterns(store: Reader, workflow: &Workflow) -> Result<Vec<(String
         let first = workflow.cycles.as_ref().and_then(|cycles| cycles.after(reached)).unwrap_or(reached);
         return Ok(workflow.restart_files(first).map(|(pattern, _)| (pattern, false)).collect());
     };
+    let live: BTreeSet<Time> = store.live_cycles(&workflow.name, Time::NEVER)?.into_iter().collect();
     let mut patterns = Vec::new();
-    if workflow.cycles.is_none() && !store.live_cycles(&workflow.name, Time::NEVER)?.contains(&newest) {
+    if workflow.cycles.is_none() && !live.contains(&newest) {
         // Nobody can say when the next cycle is, so each path is taken as it would look back to the newest.
         for (nth, (_, lag)) in workflow.restart_files(newest).enumerate() {
             patterns
                 .extend(workflow.restart_files(newest + lag).nth(nth).map(|(pattern, _)| (pattern, false)));
         }
     }
-    let live: BTreeSet<Time> = store.live_cycles(&workflow.name, Time::NEVER)?.into_iter().collect();
     let after = |time: &Time| workflow.cycles.as_ref()?.after(*time);
     let reached = store.cursor(&workflow.name)?.unwrap_or(newest);
     let furthest = workflow.restart_files(newest).map(|(_, lag)| lag).max().unwrap_or_default();
@@ -77,23 +78,4 @@ pub(crate) fn patterns(store: Reader, workflow: &Workflow) -> Result<Vec<(String
         }
     }
     Ok(patterns)
-}
-
-/// The files at `pattern`, and those within the folders there.
-pub(crate) fn matches(home: &Path, pattern: &str, missing: &mut Vec<String>) -> Vec<PathBuf> {
-    let full = Path::new(&glob::Pattern::escape(&home.to_string_lossy())).join(pattern);
-    let mut files = Vec::new();
-    for root in glob::glob(&full.to_string_lossy()).into_iter().flatten().flatten() {
-        for entry in walkdir::WalkDir::new(root).follow_links(true) {
-            match entry {
-                Ok(entry) if entry.file_type().is_file() => {
-                    let within = entry.path().strip_prefix(home).ok().filter(|_| !pattern.starts_with('/'));
-                    files.push(within.unwrap_or(entry.path()).into());
-                }
-                Ok(_) => {}
-                Err(error) => missing.push(error.to_string()),
-            }
-        }
-    }
-    files
 }

@@ -15,6 +15,7 @@ use super::{Content, FORMAT, Home, Manifest, SavedFile, Stamp, Summary, Vault, r
 use crate::catalog;
 use crate::owner::Owner;
 use crate::store::{self, Reader, Replica};
+use crate::wildcards::files_at;
 
 /// The database changes in scattered pages, and other files as a whole.
 const DATABASE_CHUNK: u64 = 256 << 10;
@@ -88,7 +89,7 @@ fn wanted_files(state: &Path, store: Reader, missing: &mut Vec<String>) -> Resul
     let mut wanted = Vec::new();
     // The agents' folders are their nodes' own, and `isotach.*` is the database and what goes with it.
     for name in names_in(state)?.iter().filter(|name| *name != "agents" && !name.starts_with("isotach.")) {
-        let files = restart_files::matches(&state.canonicalize()?, &glob::Pattern::escape(name), missing);
+        let files = files_at(&state.canonicalize()?, &glob::Pattern::escape(name), missing);
         wanted.extend(files.into_iter().map(|path| (Home::State, path, None)));
     }
     for (name, path) in store.workflow_files()? {

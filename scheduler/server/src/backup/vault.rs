@@ -18,7 +18,9 @@ pub struct Vault {
 impl Vault {
     /// An existing one, to read.
     pub fn open(folder: &Path) -> Result<Vault> {
-        ensure!(folder.join("backups").is_dir(), "{} holds no backups", folder.display());
+        let is_there = folder.join("backups").try_exists();
+        let is_there = is_there.with_context(|| format!("cannot read {}", folder.display()))?;
+        ensure!(is_there, "{} holds no backups", folder.display());
         Ok(Vault { folder: folder.into(), bytes_written: 0 })
     }
 

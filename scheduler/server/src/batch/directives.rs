@@ -1,5 +1,6 @@
 //! Finding a script's directives, and splitting them into words.
 
+use isotach_proto::client::JobSetting;
 use isotach_workflow::Time;
 
 use super::wishes::Wishes;
@@ -14,9 +15,7 @@ pub type Words = std::iter::Peekable<std::vec::IntoIter<String>>;
 /// Reads the directives that come before the first command. An error or warning starts with `name:line:`.
 pub fn read(name: &str, script: &[u8], now: Time, wishes: &mut Wishes) -> Result<(), String> {
     let text = String::from_utf8_lossy(script);
-    let is_command = |line: &&str| !matches!(line.trim().as_bytes(), [] | [b'#', ..] | [b':']);
-    let head = text.lines().take_while(|line| !is_command(line));
-    let has_slurm = head.clone().any(|line| line.starts_with("#SBATCH"));
+    let has_slurm = head(&text).any(|line| line.starts_with("#SBATCH"));
     let (mut lines, mut first_command, mut count) = (text.lines().zip(1..), None, 0);
     while let Some((line, number)) = lines.next() {
         let trimmed = line.trim_start();
@@ -29,7 +28,7 @@ pub fn read(name: &str, script: &[u8], now: Time, wishes: &mut Wishes) -> Result
                     wishes.place = format!("{name}:{number}");
                     wishes.ignore(trimmed.trim_end(), "only #SBATCH and #PBS lines are read");
                 }
-                first_command = first_command.or(is_command(&line).then_some(number));
+                first_command = first_command.or(is_command(line).then_some(number));
                 continue;
             }
         };
@@ -61,6 +60,26 @@ pub fn read(name: &str, script: &[u8], now: Time, wishes: &mut Wishes) -> Result
         done.map_err(|why| format!("{}: {why}", wishes.place))?;
     }
     Ok(())
+}
+
+/// The whole `#SBATCH` lines that [`read`] took for directives, for a bridge to pass on.
+pub fn sbatch_lines(script: &[u8], setting: &JobSetting) -> Vec<String> {
+    // It has no dialect if it was submitted with `--ignore-directives`.
+    if setting.dialect != SLURM {
+        return Vec::new();
+    }
+    let is_directive =
+        |line: &&str| line.strip_prefix("#SBATCH").is_some_and(|rest| rest.starts_with(parts_words));
+    head(&String::from_utf8_lossy(script)).filter(is_directive).map(|line| line.trim_end().into()).collect()
+}
+
+/// The lines before the first command.
+fn head(script: &str) -> impl Iterator<Item = &str> {
+    script.lines().take_while(|line| !is_command(line))
+}
+
+fn is_command(line: &str) -> bool {
+    !matches!(line.trim().as_bytes(), [] | [b'#', ..] | [b':'])
 }
 
 /// Both systems take `#SBATCH--time=5` for a directive.

@@ -14,6 +14,7 @@ mod values;
 pub mod variables;
 mod wishes;
 
+pub use directives::sbatch_lines;
 pub use parameters::check as check_parameter;
 pub use template::Templates;
 pub use values::{Depends, JobName};

@@ -12,11 +12,7 @@ const WITH_VALUE: &str = "aAcCdejJklmMNopPqrRStuvwW";
 pub fn read(mut words: Words, now: Time, wishes: &mut Wishes) -> Result<(), String> {
     while let Some(word) = words.next() {
         let letters = word.strip_prefix('-').filter(|letters| !letters.is_empty());
-        let letters = letters.ok_or_else(|| {
-            format!(
-                "`{word:.60}` is not an option: quote a value that has spaces, and put `#` before a comment"
-            )
-        })?;
+        let letters = letters.ok_or_else(|| values::not_an_option(&word))?;
         for (at, letter) in letters.char_indices() {
             let takes_value = WITH_VALUE.contains(letter);
             if !takes_value && !WITHOUT_VALUE.contains(letter) {

@@ -108,9 +108,7 @@ fn options_in(word: &str) -> Result<Vec<(Known, Option<&str>)>, String> {
     }
     let letters = word.strip_prefix('-').filter(|letters| !letters.is_empty()).ok_or_else(|| match word {
         "hetjob" | "packjob" => values::unsupported(word),
-        _ => format!(
-            "`{word:.60}` is not an option: quote a value that has spaces, and put `#` before a comment"
-        ),
+        _ => values::not_an_option(word),
     })?;
     let mut options = Vec::new();
     for (at, letter) in letters.char_indices() {

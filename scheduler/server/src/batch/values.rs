@@ -120,6 +120,10 @@ pub fn sum_of<'a>(numbers: impl Iterator<Item = &'a str>, units: &[i64]) -> Opti
     parts.sum::<Option<i64>>().filter(|&seconds| seconds < 1 << 32).map(Span::from_secs)
 }
 
+pub fn not_an_option(word: &str) -> String {
+    format!("`{word:.60}` is not an option: quote a value that has spaces, and put `#` before a comment")
+}
+
 pub fn unsupported(written: &str) -> String {
     format!(
         "`{written:.100}` cannot be honoured, and the job might go wrong without it: \

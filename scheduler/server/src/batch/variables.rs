@@ -45,6 +45,12 @@ impl Variables {
     }
 }
 
+/// A job's tasks in all, given that its nodes may have been changed since it was submitted. Zero if it has none.
+pub fn tasks_on(setting: &JobSetting, nodes: u32) -> u32 {
+    let room = setting.tasks_per_node.saturating_mul(nodes);
+    if setting.tasks_follow_nodes { room } else { setting.tasks.max(nodes).min(room) }
+}
+
 impl Allotment<'_> {
     pub fn variables(&self) -> Vec<(&'static str, String)> {
         let (mut all, element) = (Variables::default(), self.job.element());
@@ -73,7 +79,7 @@ impl Allotment<'_> {
     /// As evenly as can be, with more on the first nodes.
     fn tasks_by_node(&self) -> Vec<u32> {
         let nodes = self.hosts.len() as u32;
-        let tasks = self.setting.tasks.min(self.setting.tasks_per_node.saturating_mul(nodes)).max(nodes);
+        let tasks = tasks_on(self.setting, nodes).max(nodes);
         (0..nodes).map(|nth| tasks / nodes + u32::from(nth < tasks % nodes)).collect()
     }
 

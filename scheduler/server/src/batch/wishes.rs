@@ -152,6 +152,7 @@ impl Wishes {
         let setting = &mut self.setting;
         (setting.tasks, setting.tasks_per_node, setting.cores_per_task) =
             (layout.tasks, layout.per_node, layout.cores_each);
+        setting.tasks_follow_nodes = layout.tasks > 0 && self.size.tasks.is_none();
         Ok((pool, request))
     }
 

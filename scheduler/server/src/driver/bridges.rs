@@ -2,16 +2,18 @@
 
 use std::collections::HashMap;
 
+use anyhow::Result;
 use isotach_engine::{Bid, JobId, Wants};
 use isotach_proto::agent::{self, Hello, Refused};
 
 use super::{Driver, Outbox};
+use crate::batch::sbatch_lines;
 use crate::protocol::batch;
 
-/// Past this many jobs, what has been read of their scripts is dropped.
+/// Past this many submissions, what has been read of their scripts is dropped.
 const MOST_REMEMBERED: usize = 4096;
 
-/// The `#SBATCH` lines of jobs that are bid for, since every list of wants repeats them.
+/// The `#SBATCH` lines of the submissions that are bid for, since every list of wants repeats them.
 #[derive(Default)]
 pub struct Directives(HashMap<JobId, Vec<String>>);
 
@@ -20,10 +22,12 @@ impl Driver {
         if self.directives.0.len() > MOST_REMEMBERED {
             self.directives.0.clear();
         }
-        for job in wants.bids.iter().filter_map(|bid| bid.job) {
-            if !self.directives.0.contains_key(&job) {
-                let script = self.saving.reader().program(job).ok().and_then(|program| program.script);
-                self.directives.0.insert(job, directives_in(&script.unwrap_or_default()));
+        for bid in &wants.bids {
+            if let Some(submission) = self.submission_of(bid)
+                && !self.directives.0.contains_key(&submission)
+            {
+                let lines = self.stored_directives(submission).unwrap_or_default();
+                self.directives.0.insert(submission, lines);
             }
         }
         outbox.send(agent::Wants {
@@ -37,7 +41,7 @@ impl Driver {
         agent::Bid { user: user.into(), ..self.bid(bid) }
     }
 
-    pub(super) fn clash_of_manners(&self, hello: &Hello) -> Option<Refused> {
+    pub(super) fn refusal_to_share_pool(&self, hello: &Hello) -> Option<Refused> {
         let rival = self.engine.rival_of(&hello.node, &hello.pool, hello.survey.is_some())?;
         let reason = format!(
             "{} is in pool {}, and a bridge needs a pool to itself: choose another with --pool",
@@ -48,17 +52,19 @@ impl Driver {
 
     fn bid(&self, bid: &Bid) -> agent::Bid {
         let mut message = batch::bid(bid);
-        message
-            .directives
-            .extend(bid.job.and_then(|job| self.directives.0.get(&job)).into_iter().flatten().cloned());
+        let lines = self.submission_of(bid).and_then(|submission| self.directives.0.get(&submission));
+        message.directives.extend(lines.into_iter().flatten().cloned());
         message
     }
-}
 
-/// Whole lines, from the comments before the script's first command.
-fn directives_in(script: &[u8]) -> Vec<String> {
-    let text = String::from_utf8_lossy(script);
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-    let head = lines.take_while(|line| line.is_empty() || line.starts_with('#'));
-    head.filter(|line| line.starts_with("#SBATCH")).map(str::to_owned).collect()
+    /// The script of an array's element is kept under the array.
+    fn submission_of(&self, bid: &Bid) -> Option<JobId> {
+        Some(self.engine.job(bid.job?)?.submission())
+    }
+
+    fn stored_directives(&self, submission: JobId) -> Result<Vec<String>> {
+        let store = self.saving.reader();
+        let script = store.program(submission)?.script.unwrap_or_default();
+        Ok(sbatch_lines(&script, &store.setting(submission)?))
+    }
 }

@@ -10,14 +10,11 @@ use crate::api::Shared;
 use crate::config::Config;
 use crate::inputs::{Arrivals, Setting};
 
-/// Linux starts no program that has a variable of more than 128 KiB.
-const LONGEST_LIST: usize = 127 << 10;
-
 pub fn arrivals(config: &Config, inbox: Inbox, shared: Arc<Shared>) -> Result<Arrivals> {
     let env =
         config.task_env.clone().map(|env| launch::variables(env).map(|it| (it.name, it.value)).collect());
-    let stored_secret = Arc::new(move |account: &str, name: &str| shared.door.secret(account, name));
-    let setting = Setting { state: config.state.clone(), stored_secret, env };
+    let secret = Arc::new(move |account: &str, name: &str| shared.secret(account, name));
+    let setting = Setting { state: config.state.clone(), secret, env };
     let report = move |input, sighting| drop(inbox.send(Message::Event(Event::Sighted { input, sighting })));
     let mut arrivals = Arrivals::new(setting, report);
     for workflow in &config.workflows {
@@ -64,7 +61,7 @@ pub fn variables(cycle: &Cycle, task: &TaskRef) -> Vec<(String, String)> {
 fn pieces(paths: &[String]) -> Vec<String> {
     let (mut pieces, mut piece) = (Vec::new(), String::new());
     for path in paths {
-        if piece.len() + path.len() >= LONGEST_LIST {
+        if piece.len() + path.len() >= launch::LONGEST_VARIABLE {
             pieces.push(std::mem::take(&mut piece));
         }
         piece.extend([if piece.is_empty() { "" } else { "\n" }, path]);

@@ -43,11 +43,14 @@ impl Driver {
     pub(super) fn act(&mut self, now: Time, action: Action) -> Result<()> {
         match (action.effect, action.outbox) {
             (Effect::Launch(launch), Some(outbox)) => self.launch(now, launch, &outbox),
-            (Effect::Stop { attempt, grace, why, .. }, Some(outbox)) => outbox.send(agent::Stop {
-                id: Some(protocol::wire_id(attempt)),
-                signal: self.signal_for(attempt, why).unwrap_or_default(),
-                grace_ms: protocol::millis(grace),
-            }),
+            (Effect::Stop { attempt, grace, why, .. }, Some(outbox)) => {
+                let signal = if why == StopReason::Evicted { self.eviction_signal(attempt) } else { None };
+                outbox.send(agent::Stop {
+                    id: Some(protocol::wire_id(attempt)),
+                    signal: signal.unwrap_or_default(),
+                    grace_ms: protocol::millis(grace),
+                })
+            }
             (Effect::Ask { wants, .. }, Some(outbox)) => self.ask(*wants, &outbox),
             // The node's next Hello tells the engine what did not get there.
             (Effect::Launch(_) | Effect::Stop { .. } | Effect::Forget { .. } | Effect::Ask { .. }, _) => {}
@@ -63,7 +66,7 @@ impl Driver {
             (Effect::Fence { node, name, silence }, _) => self.fence(node, name, silence),
             (Effect::LastLook(input), _) => self.arrivals.last_look(input),
             (Effect::Unwatch(input), _) => self.arrivals.unwatch(input),
-            (Effect::Recall { cycle, workflow }, _) => self.recall(cycle, workflow),
+            (Effect::Recall { cycle, workflow }, _) => self.read_past_cycle(cycle, workflow),
             // The link has said so, with the cause.
             (Effect::Note(Note::Node { news: NodeNews::Suspect, .. }), _) => {}
             (Effect::Note(note), _) => self.shared.journal.add(now, Entry::Note(note)),
@@ -73,22 +76,19 @@ impl Driver {
     }
 
     /// The signal by which a job has asked to hear of an eviction.
-    fn signal_for(&self, attempt: AttemptId, why: StopReason) -> Option<String> {
+    fn eviction_signal(&self, attempt: AttemptId) -> Option<String> {
         let store = self.saving.reader();
-        match (why, store.attempt(attempt).ok()??.owner) {
-            (StopReason::Evicted, OwnerName::Job(job)) => {
-                Some(store.program(self.engine.job(job)?.submission()).ok()?.signal)
-            }
-            _ => None,
-        }
+        let OwnerName::Job(job) = store.attempt(attempt).ok()??.owner else { return None };
+        Some(store.program(self.engine.job(job)?.submission()).ok()?.signal)
     }
 
-    fn recall(&self, cycle: CycleKey, workflow: Arc<str>) {
+    /// Answers the engine from another thread, since a cycle may have many records.
+    fn read_past_cycle(&self, cycle: CycleKey, workflow: Arc<str>) {
         let (shared, inbox) = (self.shared.clone(), self.inbox.clone());
         tokio::task::spawn_blocking(move || {
             let records = shared.readers.read(|store| store.cycle_records(&workflow, cycle.time));
-            let recalled = |records| Message::Event(Event::Recalled { cycle, records });
-            let _ = inbox.send(records.map_or_else(Message::Fatal, recalled));
+            let answer = |records| Message::Event(Event::Recalled { cycle, records });
+            let _ = inbox.send(records.map_or_else(Message::Fatal, answer));
         });
     }
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use isotach_engine::{Event, NodeId};
-use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::Command;
 
 use super::{Driver, Message};
+use crate::process_group::ProcessGroup;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -30,9 +30,7 @@ async fn run(script: Option<String>, node: &str) -> Result<()> {
     command.stdin(Stdio::null()).stdout(std::io::stderr()).process_group(0);
     let mut child = command.spawn().context("cannot start sh")?;
     let Ok(status) = tokio::time::timeout(PATIENCE, child.wait()).await else {
-        if let Some(group) = child.id().and_then(|id| Pid::from_raw(id as i32)) {
-            kill_process_group(group, Signal::KILL)?;
-        }
+        ProcessGroup::of(&child).kill();
         bail!("it was killed after {} s", PATIENCE.as_secs());
     };
     let status = status?;

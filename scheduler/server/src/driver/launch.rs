@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use isotach_engine::{Event, Job, JobId, Launch, Members, NodeId, NodeSet, Outcome, Report, TaskRef, Work};
 use isotach_proto::agent::{self, Variable};
-use isotach_workflow::{Request, Time, Workflow};
+use isotach_workflow::{RESTORE_PATH, Request, Time, Workflow, is_login_shell};
 
 use super::{Driver, Message, Outbox};
 use crate::batch::output;
@@ -21,7 +21,7 @@ const NOT_INHERITED: [&str; 5] = [
     "ISOTACH_MISSING_MEMBERS",
 ];
 /// Linux starts no program that has a variable of more than 128 KiB.
-const LONGEST_VARIABLE: usize = 127 << 10;
+pub(super) const LONGEST_VARIABLE: usize = 127 << 10;
 
 impl Driver {
     pub(super) fn launch(&mut self, now: Time, launch: Launch, outbox: &Outbox) {
@@ -131,7 +131,7 @@ impl Driver {
         env.extend(delivered.into_iter().map(|(name, value)| Variable { name, value }));
         env.push(variable("ISOTACH_MISSING_INPUTS", missing_inputs.join(" ")));
         for name in &workflow.secrets {
-            env.push(variable(name, self.secret(account, name)?));
+            env.push(variable(name, self.shared.secret(account, name).map_err(anyhow::Error::msg)?));
         }
         Ok(agent::Launch {
             user: account.to_string(),
@@ -140,15 +140,6 @@ impl Driver {
             replace_env: self.task_env.is_some(),
             workdir: script.workdir.to_string_lossy().into_owned(),
             ..reporting(template)
-        })
-    }
-
-    /// Under `run`, the caller's own variable comes first.
-    fn secret(&self, account: &str, name: &str) -> Result<String> {
-        let given = self.task_env.iter().flatten().find(|it| it.name == name).map(|it| it.value.clone());
-        given.or_else(|| self.shared.door.secret(account, name)).with_context(|| match self.task_env {
-            Some(_) => format!("the secret {name} is not set: export it before `isotach run`"),
-            None => format!("the secret {name} is not set: `isotach secrets set {name} --account {account}`"),
         })
     }
 
@@ -177,10 +168,13 @@ impl Driver {
             warns_script: setting.warns_script,
         };
         let (argv, script) = match program.script {
-            Some(text) => (
-                interpreter(&text, &setting.shell),
-                Some(Box::new(agent::Script { text, arguments: program.argv })),
-            ),
+            Some(mut text) => {
+                let argv = interpreter(&text, &setting.shell);
+                if is_login_shell(&argv) {
+                    restore_path(&mut text);
+                }
+                (argv, Some(Box::new(agent::Script { text, arguments: program.argv })))
+            }
             None => (program.argv, None),
         };
         Ok(agent::Launch {
@@ -226,6 +220,16 @@ fn interpreter(script: &[u8], shell: &str) -> Vec<String> {
         "" if shell.trim().is_empty() => vec!["bash".into()],
         "" => shell.split_whitespace().map(String::from).collect(),
         line => line.splitn(2, [' ', '\t']).map(|word| word.trim().to_owned()).collect(),
+    }
+}
+
+/// On the line of the first command, so that lines keep their numbers, and a script that submits itself again its
+/// directives.
+fn restore_path(script: &mut Vec<u8>) {
+    let is_comment = |line: &&[u8]| line.trim_ascii_start().first().is_none_or(|&first| first == b'#');
+    let at = script.split_inclusive(|&byte| byte == b'\n').take_while(is_comment).map(<[u8]>::len).sum();
+    if at < script.len() && !script[at..].starts_with(RESTORE_PATH.as_bytes()) {
+        script.splice(at..at, RESTORE_PATH.bytes());
     }
 }
 

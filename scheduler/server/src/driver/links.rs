@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use isotach_engine::{Event, NodeId};
-use isotach_proto::agent::{self, FromAgent, Hello, LogChunk, Refused, ToAgent, Welcome, from_agent};
+use isotach_proto::agent::from_agent::Message as Heard;
+use isotach_proto::agent::{self, FromAgent, Hello, LogChunk, Refused, ToAgent, Welcome};
 use isotach_workflow::{Time, counted};
 use tokio::sync::{mpsc, oneshot};
 
@@ -135,7 +136,7 @@ impl Driver {
         accepted: oneshot::Sender<LinkId>,
     ) {
         let refusal = self.links.refusal(&hello, self.engine.node_id(&hello.node));
-        if let Some(refused) = refusal.or_else(|| self.clash_of_manners(&hello)) {
+        if let Some(refused) = refusal.or_else(|| self.refusal_to_share_pool(&hello)) {
             self.tell_of_node(
                 now,
                 "node_refused",
@@ -182,24 +183,25 @@ impl Driver {
 
     pub(super) fn hear(&mut self, now: Time, id: LinkId, message: FromAgent) {
         let (Some(link), Some(message)) = (self.links.current(id), message.message) else { return };
-        if let from_agent::Message::LogChunk(chunk) = message {
-            if let Some(answer) = link.awaited_logs.remove(&chunk.request) {
-                let _ = answer.send(chunk);
+        match message {
+            Heard::LogChunk(chunk) => {
+                if let Some(answer) = link.awaited_logs.remove(&chunk.request) {
+                    let _ = answer.send(chunk);
+                }
             }
-        } else if let from_agent::Message::Packet(packet) = message {
-            self.pass_on(now, id.node, packet);
-        } else if let from_agent::Message::Heartbeat(heard) = message {
-            link.outbox.send(heard);
-        } else if let from_agent::Message::Reading(reading) = message {
-            self.take_reading(now, id.node, reading);
-        } else if let from_agent::Message::Mounts(report) = message {
-            self.take_mounts(now, id.node, report.mounts);
-        } else if let from_agent::Message::Survey(survey) = message {
-            self.engine.handle(now, protocol::batch::surveyed(id.node, survey));
-        } else if let from_agent::Message::Standings(standings) = message {
-            self.engine.handle(now, protocol::batch::standings(now, id.node, standings));
-        } else if let Some((attempt, report)) = protocol::report(now, message) {
-            self.engine.handle(now, Event::Reported { node: id.node, attempt, report });
+            Heard::Packet(packet) => self.pass_on(now, id.node, packet),
+            Heard::Heartbeat(beat) => link.outbox.send(beat),
+            Heard::Reading(reading) => self.take_reading(now, id.node, reading),
+            Heard::Mounts(report) => self.take_mounts(now, id.node, report.mounts),
+            Heard::Survey(survey) => self.engine.handle(now, protocol::batch::surveyed(id.node, survey)),
+            Heard::Standings(standings) => {
+                self.engine.handle(now, protocol::batch::standings(now, id.node, standings))
+            }
+            other => {
+                if let Some((attempt, report)) = protocol::report(now, other) {
+                    self.engine.handle(now, Event::Reported { node: id.node, attempt, report });
+                }
+            }
         }
     }
 

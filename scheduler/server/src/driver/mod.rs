@@ -181,10 +181,10 @@ impl Driver {
                 stopping |= matches!(message, Message::Stop);
                 self.receive(now, message)?;
             }
-            // A snapshot of a large pool takes milliseconds, so what has been decided goes out first.
-            if self.turn(now)? && self.owes_snapshots() {
-                tokio::task::yield_now().await;
-            }
+            self.turn(now)?;
+            // What has been decided goes out before the snapshots, which take milliseconds in a large pool. And
+            // all that is ready to be read comes in, where each message would else wake this loop for itself.
+            tokio::task::yield_now().await;
             self.hand_out_snapshots(now);
             self.keep_up(now);
             if stopping {
@@ -235,8 +235,8 @@ impl Driver {
         {
             return drop(answer.send(Err(Error::Internal(error.into()))));
         }
-        let recalled = self.recall_ended_jobs(&mut command).map_err(Error::from);
-        match recalled.and_then(|()| self.earlier_job(filing.as_deref())) {
+        let completed = self.add_ended_jobs(&mut command).map_err(Error::from);
+        match completed.and_then(|()| self.earlier_job(filing.as_deref())) {
             Ok(None) => {}
             Ok(Some(job)) => return self.saving.answer_when_durable(Reply::EarlierJob(job), answer),
             Err(error) => return drop(answer.send(Err(error))),
@@ -281,24 +281,16 @@ impl Driver {
         self.saving.failure().map(refusal).map_or(Ok(()), Err)
     }
 
-    /// Returns whether it has acted.
-    fn turn(&mut self, now: Time) -> Result<bool> {
+    fn turn(&mut self, now: Time) -> Result<()> {
         // While the store fails, events are taken in but nothing more is decided.
         if self.saving.failure().is_none() {
             self.decide(now);
         }
         self.write(now);
-        let mut has_acted = false;
         while let Some(actions) = self.saving.next_actions() {
-            has_acted |= !actions.is_empty();
             actions.into_iter().try_for_each(|action| self.act(now, action))?;
         }
-        Ok(has_acted)
-    }
-
-    fn owes_snapshots(&self) -> bool {
-        let dues = [self.planner.due(&self.engine), self.assessor.due(&self.engine)];
-        !self.inspections.is_empty() || dues.into_iter().flatten().any(|due| due <= Instant::now())
+        Ok(())
     }
 
     fn hand_out_snapshots(&mut self, now: Time) {

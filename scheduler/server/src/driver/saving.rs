@@ -122,7 +122,7 @@ impl Saving {
     }
 
     pub fn synced(&mut self, commit: Commit) {
-        self.synced = commit;
+        self.synced = self.synced.max(commit);
         self.acknowledge();
     }
 

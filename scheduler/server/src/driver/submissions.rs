@@ -27,7 +27,7 @@ impl Driver {
     }
 
     /// Adds the records of the ended jobs that a command depends on.
-    pub(super) fn recall_ended_jobs(&self, command: &mut Command) -> Result<()> {
+    pub(super) fn add_ended_jobs(&self, command: &mut Command) -> Result<()> {
         let terms = match command {
             Command::SubmitTied(asked) => &mut asked.terms,
             Command::Amend(_, amendment) => &mut amendment.terms,

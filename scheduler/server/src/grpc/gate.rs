@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use isotach_proto::client::access_server::{self, AccessServer};
-use isotach_proto::client::desk_server;
+use isotach_proto::client::desk_server::{self, DeskServer};
 use isotach_proto::client::fairness_server::{self, FairnessServer};
 use isotach_proto::client::inputs_server::{self, InputsServer};
 use isotach_proto::client::machines_server::{self, MachinesServer};
@@ -22,6 +22,8 @@ use tower::{Service, ServiceExt};
 use crate::access::{Badge, Caller, Role, Token};
 use crate::api::{Api, Error};
 
+/// It travels in a header, at up to three bytes for each of its own, and clients take 16 KiB of headers.
+const LONGEST_REFUSAL: usize = 5_000;
 /// A script of the largest size, and an environment beside it.
 const MAX_REQUEST_BYTES: usize = 2 * MAX_SCRIPT_BYTES;
 const MAX_SMALL_REQUEST_BYTES: usize = 128 << 10;
@@ -104,7 +106,9 @@ async fn route(service: &str, api: Api, others: Routes, mut request: Request<Bod
         scheduler_server::SERVICE_NAME => {
             SchedulerServer::new(api).max_decoding_message_size(most).oneshot(request).await
         }
-        desk_server::SERVICE_NAME => desk_server::DeskServer::new(api).oneshot(request).await,
+        desk_server::SERVICE_NAME => {
+            DeskServer::new(api).max_decoding_message_size(most).oneshot(request).await
+        }
         fairness_server::SERVICE_NAME => {
             FairnessServer::new(api).max_decoding_message_size(most).oneshot(request).await
         }
@@ -145,16 +149,20 @@ impl Service<Request<Body>> for Gate {
 
 impl From<Error> for Status {
     fn from(error: Error) -> Status {
-        match error {
-            Error::Invalid(text) => Status::invalid_argument(text),
-            Error::NotFound(text) => Status::not_found(text),
-            Error::Unsound(text) => Status::out_of_range(text),
-            Error::Refused(text) => Status::failed_precondition(text),
-            Error::Unavailable(text) => Status::unavailable(text),
-            Error::Unauthenticated(text) => Status::unauthenticated(text),
-            Error::Denied(text) => Status::permission_denied(text),
-            Error::TooMany(text) => Status::resource_exhausted(text),
-            Error::Internal(error) => Status::internal(format!("{error:#}")),
+        let (code, mut text) = match error {
+            Error::Invalid(text) => (Code::InvalidArgument, text),
+            Error::NotFound(text) => (Code::NotFound, text),
+            Error::Unsound(text) => (Code::OutOfRange, text),
+            Error::Refused(text) => (Code::FailedPrecondition, text),
+            Error::Unavailable(text) => (Code::Unavailable, text),
+            Error::Unauthenticated(text) => (Code::Unauthenticated, text),
+            Error::Denied(text) => (Code::PermissionDenied, text),
+            Error::TooMany(text) => (Code::ResourceExhausted, text),
+            Error::Internal(error) => (Code::Internal, format!("{error:#}")),
+        };
+        if text.len() > LONGEST_REFUSAL {
+            text.replace_range(text.floor_char_boundary(LONGEST_REFUSAL).., "...");
         }
+        Status::new(code, text)
     }
 }

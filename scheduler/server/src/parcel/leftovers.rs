@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
 use super::{DECLARED, PREFIX};
-use crate::backup::restart_files::matches;
+use crate::wildcards::files_at;
 
 /// Returns how many files it has removed. A folder that a failed copy never made is no error.
 pub fn clear(folders: &[PathBuf]) -> Result<usize> {
@@ -22,7 +22,7 @@ fn clear_folder(folder: &Path) -> std::io::Result<usize> {
     let declared = fs::read(folder.join(DECLARED)).unwrap_or_default();
     let mut count = 0;
     for pattern in serde_json::from_slice::<Vec<String>>(&declared).unwrap_or_default() {
-        for file in matches(folder, &pattern, &mut Vec::new()).into_iter().map(|it| folder.join(it)) {
+        for file in files_at(folder, &pattern, &mut Vec::new()).into_iter().map(|it| folder.join(it)) {
             // A link may lead to a folder that is not the job's alone.
             if file.parent().is_some_and(|it| it.canonicalize().is_ok_and(|real| real.starts_with(folder))) {
                 fs::remove_file(file)?;

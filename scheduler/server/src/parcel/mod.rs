@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use leftovers::clear;
 
-use crate::backup::restart_files::matches;
+use crate::wildcards::files_at;
 
 /// Of all that we keep among people's files.
 const PREFIX: &str = ".isotach-";
@@ -118,7 +118,7 @@ impl Consignment {
     fn pack(&self, sending: &Sending, parcel: &Path) -> Result<List> {
         let (home, mut faults, mut list) = (&sending.from, Vec::new(), List::default());
         let mut paths: BTreeSet<_> =
-            sending.files.iter().flat_map(|it| matches(home, it, &mut faults)).collect();
+            sending.files.iter().flat_map(|it| files_at(home, it, &mut faults)).collect();
         ensure!(faults.is_empty(), "cannot list the files: {}", faults.join("; "));
         paths.retain(|path| !path.iter().any(|part| part.to_string_lossy().starts_with(PREFIX)));
         for (index, path) in paths.into_iter().enumerate() {
@@ -206,7 +206,7 @@ fn hash_of(file: &Path) -> std::io::Result<String> {
 
 /// Of the files that these paths, with their wildcards, now name.
 pub fn size_mib(folder: &Path, patterns: &[String]) -> u32 {
-    let paths: BTreeSet<_> = patterns.iter().flat_map(|it| matches(folder, it, &mut Vec::new())).collect();
+    let paths: BTreeSet<_> = patterns.iter().flat_map(|it| files_at(folder, it, &mut Vec::new())).collect();
     let bytes: u64 =
         paths.iter().filter_map(|path| folder.join(path).metadata().ok()).map(|it| it.len()).sum();
     bytes.div_ceil(1 << 20).try_into().unwrap_or(u32::MAX)

@@ -3,11 +3,11 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Control, NODE_MARK};
+use crate::process_group::ProcessGroup;
 
 /// For one run of the program, and for the state to follow an order.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -74,9 +74,9 @@ impl Switch {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let child =
             command.spawn().map_err(|error| self.failure(&format!("cannot start {program}: {error}")))?;
-        let group = child.id().and_then(|id| Pid::from_raw(id as i32));
+        let group = ProcessGroup::of(&child);
         let Ok(output) = timeout(PATIENCE, child.wait_with_output()).await else {
-            group.map(|group| kill_process_group(group, Signal::KILL));
+            group.kill();
             return Err(self.failure(&format!("{program} was killed after {} s", PATIENCE.as_secs())));
         };
         let output = output.map_err(|error| self.failure(&error.to_string()))?;

@@ -5,7 +5,6 @@
 
 mod access;
 mod alarms;
-mod arrivals;
 mod damage;
 mod fairness;
 mod history;
@@ -151,9 +150,10 @@ fn create(path: &Path) -> Result<Connection> {
 fn begin(folder: &Path, migrations: &[M], now: Time, boot: &str) -> Result<(Connection, Identity)> {
     let mut db = create(&database_in(folder))?;
     damage::Witness::check(folder, &db)?;
+    // The log is cut back only from beyond what load alone makes of it, since that holds up dispatch.
     db.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-         PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 33554432",
+         PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 268435456",
     )?;
     // In one transaction, so that a failure leaves the old format whole.
     Migrations::from_slice(migrations).to_latest(&mut db)?;

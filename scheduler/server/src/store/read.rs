@@ -1,4 +1,4 @@
-//! Every question that is put to the store.
+//! Reading the store: its connections, and the questions about cycles, attempts and jobs.
 
 use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hasher};
@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
-use isotach_engine::{AttemptId, AttemptRecord, Booking, CycleRecord, Job, JobId, Record, TaskRecord};
+use isotach_engine::{
+    AttemptId, AttemptRecord, Booking, CycleRecord, InputRecord, Job, JobId, Record, TaskRecord,
+};
 use isotach_proto::client::Program;
 use isotach_workflow::Time;
 use prost::Message;
@@ -31,8 +33,9 @@ impl Readers {
         Readers { path: super::database_in(folder), idle: Mutex::default() }
     }
 
-    pub fn exists(&self) -> bool {
-        self.path.exists()
+    /// A first start makes the file before its tables.
+    pub fn has_state(&self) -> Result<bool> {
+        Ok(self.path.exists() && self.read(|store| super::format_of(store.0))? > 0)
     }
 
     /// Blocks. All that `read` sees is of one moment.
@@ -74,6 +77,10 @@ impl Reader<'_> {
         records.extend(self.records(&of_cycle("tasks"), key, Record::Task)?);
         records.extend(self.records(&of_cycle("inputs"), key, Record::Input)?);
         Ok(records)
+    }
+
+    pub fn inputs_of_cycle(self, workflow: &str, cycle: Time) -> Result<Vec<InputRecord>> {
+        self.values(&of_cycle("inputs"), (workflow, cycle.millis()))
     }
 
     /// Changes with any of [`Reader::cycle_records`], and is far quicker.

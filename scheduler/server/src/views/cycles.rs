@@ -313,15 +313,15 @@ pub(super) fn input(
     cycle: &Cycle,
     &Row { shown: (input, state), alike }: &Row<(InputIx, &InputState)>,
 ) -> client::Input {
-    let (state, at, reason) = match state {
-        InputState::Awaited { reason } => ("awaited", None, reason.clone()),
-        InputState::Arrived { at } => ("arrived", Some(*at), cycle.shortfall(input).map(str::to_owned)),
-        InputState::CutOff { at, reason, .. } => ("cut_off", Some(*at), Some(reason.clone())),
+    let (at, reason) = match state {
+        InputState::Awaited { reason } => (None, reason.clone()),
+        InputState::Arrived { at } => (Some(*at), cycle.shortfall(input).map(str::to_owned)),
+        InputState::CutOff { at, reason, .. } => (Some(*at), Some(reason.clone())),
     };
     let from_cycle = |offset: Option<Span>| time(offset.map(|offset| cycle.key.time + offset));
     client::Input {
         name: cycle.graph.input_name(input),
-        state: state.into(),
+        state: state.name().into(),
         alike,
         file: super::inputs::path(cycle, input).unwrap_or_default(),
         expected: from_cycle(cycle.graph[input].expected),

@@ -45,7 +45,7 @@ pub fn detail(cycle: &Cycle, input: InputIx, now: Time, with_files: bool) -> Inp
             ("awaited", None, reason.clone().or(path.as_ref().map(|path| format!("{path} is not there yet"))))
         }
         InputState::Arrived { at } => ("arrived", Some(*at), None),
-        InputState::CutOff { at, reason, .. } => ("cut_off", Some(*at), Some(reason.clone())),
+        InputState::CutOff { at, reason, .. } => ("cut-off", Some(*at), Some(reason.clone())),
     };
     let means = match sources.get(usize::from(delivery.alternative)).unwrap_or(&sources[0]).means {
         _ if delivery.by_order => "operator",
@@ -87,7 +87,7 @@ pub fn histories(
     cycles: u32,
 ) -> Result<Vec<InputHistory>> {
     let mut worst: BTreeMap<String, BTreeMap<Time, (Outcome, Option<Span>)>> = BTreeMap::new();
-    for cycle in store.latest_cycles(&workflow.name, cycles)? {
+    for cycle in store.cycles_before(&workflow.name, Time::NEVER, cycles)? {
         let graph = workflow.graph(cycle.time, cycle.cold_start);
         for record in store.inputs_of_cycle(&workflow.name, cycle.time)? {
             let Some(input) = graph.find_input(&record.name).filter(|_| is_named(&record.name, wanted))
@@ -125,7 +125,7 @@ fn history(
     delays.sort();
     let past = |(cycle, &(outcome, delay)): (&Time, &(Outcome, Option<Span>))| PastArrival {
         cycle: cycle.to_string(),
-        outcome: ["arrived", "degraded", "cut_off"][outcome as usize].into(),
+        outcome: ["arrived", "degraded", "cut-off"][outcome as usize].into(),
         delay_s: delay.map(Span::as_secs_f64),
     };
     InputHistory {

@@ -59,11 +59,22 @@ fn roughly(span: Span) -> Span {
 /// A sentence that names the command that would help.
 pub fn remedy(cause: &RootCause) -> String {
     match cause {
+        RootCause::LateInput { input, arrived: None, .. }
+            if input.graph.input_template(input.key.input).proceed_on_cutoff =>
+        {
+            format!("Chase the data, or go on without it: `isotach skip {}`.", quoted(input))
+        }
         RootCause::LateInput { input, arrived: None, .. } => {
-            format!("Chase the data, or go on without it: `isotach satisfy {}`.", quoted(input))
+            format!(
+                "Chase the data. To start what needs it all the same: `isotach satisfy {}`.",
+                quoted(input)
+            )
         }
         RootCause::MissingInput { input } => {
-            format!("Once the data is there, or to go on without it: `isotach satisfy {}`.", quoted(input))
+            format!(
+                "Once the data is there, or to start what needs it all the same: `isotach satisfy {}`.",
+                quoted(input)
+            )
         }
         RootCause::SlowTask { task, ended: false, .. } => {
             format!("See whether it is stuck: `isotach logs {}`.", quoted(task))

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use isotach_engine::{Cycle, InputState, Item, Level, Risk, Risks, RootCause, Snapshot, Story, TaskState};
+use isotach_engine::{
+    Cycle, InputState, Item, JobWaiting, Level, Risk, Risks, RootCause, Scarcity, Shortage, Snapshot, Story,
+    TaskState, hindsight,
+};
 use isotach_proto::client::{self, Explanation};
 use isotach_workflow::{InputIx, TaskIx, counted, quoted};
 
@@ -45,6 +48,22 @@ pub fn threats(snapshot: &Snapshot, risks: &Risks, chosen: impl Fn(&Risk) -> boo
         }
     };
     groups.into_iter().map(explain).collect()
+}
+
+/// The first product of this cycle that came out late, if any did.
+pub fn first_late(snapshot: &Snapshot, risks: &Risks, cycle: &Cycle) -> Option<Explanation> {
+    let late = || cycle.tasks().map(|(task, _)| task).filter(|&task| came_late(cycle, task));
+    let mut explanation =
+        task(snapshot, risks, cycle, late().min_by_key(|&task| cycle.deadline(task))?, None);
+    if let more @ 1.. = late().count() - 1 {
+        explanation.text += &format!(" The cycle has missed {}.", counted(more, "more deadline"));
+    }
+    Some(explanation)
+}
+
+fn came_late(cycle: &Cycle, task: TaskIx) -> bool {
+    let run = cycle.task(task);
+    run.state == TaskState::Succeeded && cycle.deadline(task).is_some_and(|due| run.ended() > Some(due))
 }
 
 /// `story` is for a task that is still owed.
@@ -100,6 +119,9 @@ pub fn task(
         (Some(due), Some(view), _) => text += &format!(". Due at {}: {}", due.nearest_second(), view.text),
         (Some(_), None, _) if state.is_final() => {
             text.extend(snapshot.prospect(key).map(|prospect| format!(". Deadline: {prospect}")));
+            text.extend(
+                came_late(cycle, task).then(|| format!(". The cause: {}", hindsight(cycle, task).text)),
+            );
         }
         // A story makes a gloomy guess at an overdue input, which is no time to quote.
         _ if matches!(cause, Some(RootCause::LateInput { arrived: None, .. })) => {}
@@ -154,40 +176,56 @@ pub fn input(snapshot: &Snapshot, risks: &Risks, cycle: &Cycle, input: InputIx) 
     Explanation { subject: subject.to_string(), text, remedy, ..Explanation::default() }
 }
 
-pub fn job(job: &client::Job) -> Explanation {
+/// `cause` is what keeps it in the queue, if anything does.
+pub fn job(job: &client::Job, cause: Option<&JobWaiting>) -> Explanation {
     let (id, attempt) = (job.id, job.attempt.as_ref());
     let evictions = counted(job.evictions as usize, "time");
     let evicted =
         if job.evictions > 0 { format!(" It has been evicted {evictions}.") } else { String::new() };
     let (text, remedy) = match (&*job.state, attempt) {
         ("waiting", _) => {
-            let reason = job.waiting.as_deref().unwrap_or("it is about to");
-            let remedy = match (&*job.preemptible, reason.contains("reserved")) {
-                _ if reason.starts_with("held by a quota") => {
-                    Some("See the quotas: `isotach quotas`, `isotach projects`.")
-                }
-                ("none", true) => {
-                    Some("It could start sooner with a shorter `--time`, or with `--preemptible`.")
-                }
-                ("requeue", true) => Some(
-                    "It would probably lose its work if it borrowed them. It could start sooner with a shorter \
-                     `--time`, or with `--preemptible checkpoint`.",
-                ),
-                _ => reason.contains("too few").then_some("See which are out: `isotach nodes`."),
-            };
+            let reason = job.waiting.as_deref().unwrap_or("is about to");
+            let remedy = cause.and_then(|cause| remedy_for_wait(cause, &job.preemptible));
             let has_run = if attempt.is_some() { "is not running" } else { "has not started" };
-            (format!("{has_run}: {reason}."), remedy.map(String::from))
+            (format!("{has_run}: {}.", with_subject(reason)), remedy.map(String::from))
         }
         ("running", Some(attempt)) => (format!("is running on {}.", attempt.nodes.join(", ")), None),
         ("failed" | "timed_out", Some(attempt)) => (
             format!("has failed ({}).", attempt.outcome.as_deref().unwrap_or("no outcome is known")),
             Some(format!("See why: `isotach logs {id}`.")),
         ),
+        ("failed" | "timed_out", None) => ("has failed.".into(), None),
         (state, _) => (format!("is {state}."), None),
     };
     let evicted = job.journey.iter().fold(evicted, |text, journey| format!("{text} {journey}"));
     let subject = format!("job {id}");
     Explanation { text: format!("Job {id} {text}{evicted}"), subject, remedy, ..Explanation::default() }
+}
+
+fn remedy_for_wait(cause: &JobWaiting, preemptible: &str) -> Option<&'static str> {
+    match cause {
+        JobWaiting::ForQuota(_) => Some("See the quotas: `isotach quotas`, `isotach projects`."),
+        JobWaiting::NoNodes | JobWaiting::ForAccount(_) => Some("See which are out: `isotach nodes`."),
+        JobWaiting::ForReservation { .. }
+        | JobWaiting::ForCount(Shortage { cause: Scarcity::Reserved { .. }, .. }) => match preemptible {
+            "none" => Some("It could start sooner with a shorter `--time`, or with `--preemptible`."),
+            "requeue" => Some(
+                "It would probably lose its work if it borrowed them. It could start sooner with a shorter \
+                 `--time`, or with `--preemptible checkpoint`.",
+            ),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// Why a job waits, as a clause that stands by itself. Some of the reasons read on from the job's name.
+pub fn with_subject(reason: &str) -> String {
+    match reason.split(' ').next() {
+        Some("is" | "has" | "waits" | "would" | "may" | "needs") => format!("it {reason}"),
+        Some("held") => format!("it is {reason}"),
+        _ => reason.into(),
+    }
 }
 
 /// Reads on from the task's name.
@@ -249,5 +287,35 @@ fn is_about(cause: &RootCause, item: Item) -> bool {
         }
         RootCause::FailedTask { task, retried: false } => item == Item::Task(task.key),
         _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_reason_why_a_job_waits_has_a_subject() {
+        for (reason, clause) in [
+            ("is held", "it is held"),
+            ("held by a quota: ann may run 1 job", "it is held by a quota: ann may run 1 job"),
+            ("too few nodes are up", "too few nodes are up"),
+        ] {
+            let waiting = Some(reason.into());
+            let view = client::Job { id: 7, state: "waiting".into(), waiting, ..Default::default() };
+            assert_eq!(job(&view, None).text, format!("Job 7 has not started: {clause}."));
+        }
+    }
+
+    #[test]
+    fn a_remedy_follows_from_the_cause_and_not_from_its_words() {
+        let has_remedy = |cause: JobWaiting| {
+            let (state, preemptible) = ("waiting".into(), "none".into());
+            let view =
+                client::Job { state, preemptible, waiting: Some(cause.to_string()), ..Default::default() };
+            job(&view, Some(&cause)).remedy.is_some()
+        };
+        assert!(has_remedy(JobWaiting::ForReservation { from: isotach_workflow::Time::EPOCH }));
+        assert!(!has_remedy(JobWaiting::ForBooking { name: "reserved".into() }));
     }
 }

@@ -18,11 +18,11 @@ impl Driver<'_> {
                 let course = self.world.course(&task, launch.try_number);
                 (Who::Task(task), Span::ZERO, course.takes, course.fails_after)
             }
-            Work::Job { id, admission, .. } => {
+            Work::Job { id, .. } => {
                 let index = super::jobs::index_of(id);
                 let (restarting, work) = self.resume_job(index);
                 let work = work.scaled(self.scenario.pace(index, pool).recip());
-                (Who::Job { index, admission }, restarting, restarting + work, None)
+                (Who::Job { index }, restarting, restarting + work, None)
             }
             Work::Clear { .. } => {
                 return self.agenda.book(self.now, Happening::Copied { attempt, node: head });
@@ -152,7 +152,7 @@ impl Driver<'_> {
         running::close(stretch, self.now, ending, kind);
         let is_awaited = match &stretch.who {
             Who::Task(task) => self.one_offs.contains(&task.key.cycle),
-            Who::Job { index, .. } => {
+            Who::Job { index } => {
                 let fate = &mut self.history.jobs[*index];
                 fate.ran += stretch.length();
                 fate.done = match ending {
@@ -172,6 +172,6 @@ impl Driver<'_> {
 fn kind(scenario: &crate::Scenario, who: &Who) -> Eviction {
     match who {
         Who::Task(_) => Eviction::None,
-        Who::Job { index, .. } => scenario.jobs[*index].kind,
+        Who::Job { index } => scenario.jobs[*index].kind,
     }
 }

@@ -31,7 +31,7 @@ impl<'a> Driver<'a> {
     pub(super) fn has_used_its_estimate(&self, attempt: AttemptId) -> bool {
         let stretch = self.running.get(&attempt).map(|running| &self.history.stretches[running.stretch]);
         stretch.is_some_and(|stretch| match stretch.who {
-            Who::Job { index, .. } => self.now >= stretch.start + self.scenario.jobs[index].estimate,
+            Who::Job { index } => self.now >= stretch.start + self.scenario.jobs[index].estimate,
             Who::Task(_) => false,
         })
     }

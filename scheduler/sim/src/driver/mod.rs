@@ -29,15 +29,15 @@ pub fn simulate(scenario: &Scenario, world: &dyn World) -> History {
 }
 
 /// Now and then, calls `progress` with the share that is done, from 0 to 1.
-pub fn simulate_with_progress(
+pub(crate) fn simulate_with_progress(
     scenario: &Scenario,
     world: &dyn World,
     progress: &mut dyn FnMut(f64),
 ) -> History {
     let mut driver = Driver::new(scenario, world);
     driver.join_nodes();
-    if let Some(rules) = &scenario.fairness {
-        driver.command(Command::SetRules(crate::projects::open_to_all(rules).into()));
+    if let Some(rules) = scenario.rules_open_to_all() {
+        driver.command(Command::SetRules(rules.into()));
     }
     driver.load_workflows();
     driver.fill_queue();
@@ -227,13 +227,13 @@ impl<'a> Driver<'a> {
             Note::CycleOpened { workflow, cycle, cold_start } => {
                 self.history.opened.push((workflow, cycle.time, cold_start));
             }
-            Note::CycleEnded { workflow, cycle, end } => {
+            Note::CycleEnded { cycle, .. } => {
                 self.one_offs.remove(&cycle);
-                self.history.closed.push((workflow, cycle.time, end));
+                self.history.cycles_ended += 1;
             }
-            Note::CycleStalled { workflow, cycle } => {
+            Note::CycleStalled { cycle, .. } => {
                 self.one_offs.remove(&cycle);
-                self.history.stalled.push((workflow, cycle.time));
+                self.history.cycles_stalled += 1;
             }
             Note::TaskSkipped { task } => self.history.skipped.push((task, self.now)),
             Note::JobEnded { job, end, .. } => self.job_came_off(job, end.is_some()),

@@ -4,6 +4,7 @@ use isotach_engine::{Command, Event, Eviction, JobId, JobSpec, JobState, NodeId,
 use isotach_workflow::{Request, Span, Time};
 use rand::RngExt;
 
+use crate::host::Host;
 use crate::judge::Promise;
 use crate::scheduler;
 use crate::sim::{self, STORM, Sim};
@@ -223,7 +224,7 @@ impl Sim {
         let Some(snapshot) = self.scheduler.as_ref().map(|own| own.engine.snapshot(self.now)) else { return };
         for node in snapshot.nodes.iter() {
             let name = node.spec.name.clone();
-            let host: usize = name[1..].parse().unwrap();
+            let host = Host::index_of(&name);
             if node.drained.is_some() {
                 self.command(Command::Resume { node: name }, None);
             } else if matches!(node.presence, Presence::Lost { .. }) && self.mishap(0.3) {

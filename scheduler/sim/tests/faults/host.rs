@@ -64,6 +64,10 @@ impl Host {
         Host { name: format!("n{index}"), is_off: true, ..Host::default() }
     }
 
+    pub fn index_of(name: &str) -> usize {
+        name[1..].parse().unwrap()
+    }
+
     pub fn stream(&self) -> Option<StreamId> {
         self.agent.as_ref()?.stream
     }

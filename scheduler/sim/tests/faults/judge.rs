@@ -93,11 +93,9 @@ impl Judge {
 
     /// Returns how long the work usually takes.
     pub fn spawned(&mut self, id: AttemptId) -> Span {
-        let verdict = self.check_spawn(id, &self.launches[&id]);
-        verdict
-            .err()
-            .into_iter()
-            .for_each(|violation| self.object(format!("at the start of {id}: {violation}")));
+        if let Err(violation) = self.check_spawn(id, &self.launches[&id]) {
+            self.object(format!("at the start of {id}: {violation}"));
+        }
         self.running.insert(id);
         let own = self.launches.get_mut(&id).unwrap();
         own.was_spawned = true;

@@ -12,6 +12,7 @@ use isotach_server::protocol::{self, Passes};
 use isotach_workflow::{Span, Time};
 
 use crate::disk::Transaction;
+use crate::host::Host;
 use crate::judge::Promise;
 use crate::network::StreamId;
 use crate::sim::{self, Flaw, Sim};
@@ -108,10 +109,10 @@ impl Sim {
         }
     }
 
-    /// Returns whether the engine took the command. `promise` is made once that is durable.
-    pub fn command(&mut self, command: Command, promise: Option<Promise>) -> bool {
+    /// If the engine takes the command, `promise` is made once that is durable.
+    pub fn command(&mut self, command: Command, promise: Option<Promise>) {
         if self.scheduler.is_none() || self.disk.is_full {
-            return false;
+            return;
         }
         self.trace(&command);
         let now = self.read_clock();
@@ -121,7 +122,6 @@ impl Sim {
             .acknowledgements
             .extend(promise.filter(|_| is_taken).map(Acknowledgement::Answer));
         self.turn(now);
-        is_taken
     }
 
     pub fn scheduler_step(&mut self, incarnation: u64, step: Step) {
@@ -274,7 +274,7 @@ impl Sim {
     fn sort(&mut self, effect: Effect) {
         self.trace(&effect);
         let own = self.scheduler.as_mut().unwrap();
-        let host_of = |node| own.engine.node(node).spec.name[1..].parse::<usize>().unwrap();
+        let host_of = |node| Host::index_of(&own.engine.node(node).spec.name);
         let host = match &effect {
             Effect::Launch(launch) => {
                 self.judge.decided(launch, launch.nodes.iter().map(host_of).collect());
@@ -282,7 +282,7 @@ impl Sim {
             }
             Effect::Stop { node, .. } | Effect::Forget { node, .. } => Some(host_of(*node)),
             Effect::Note(Note::Node { node, news: NodeNews::Fenced { .. } }) => {
-                self.judge.may_have_lost_outcomes(node[1..].parse().unwrap());
+                self.judge.may_have_lost_outcomes(Host::index_of(node));
                 None
             }
             _ => None,
@@ -341,7 +341,7 @@ impl Sim {
             }
             (Effect::Fence { node, name, silence }, _) => {
                 let incarnation = self.own().incarnation;
-                self.run_fence_command(name[1..].parse().unwrap(), incarnation, node, silence);
+                self.run_fence_command(Host::index_of(&name), incarnation, node, silence);
             }
             (Effect::Watch { input, .. }, _) => {
                 if let (Some(at), incarnation) = (self.arrival_of(input.key), self.own().incarnation) {

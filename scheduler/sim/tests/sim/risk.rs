@@ -18,7 +18,7 @@ fn chances_beat_slack_by_means_and_lie_near_what_happens() {
     let history = simulate(&scenario, &Chance { seed: 1, figures: Figures::default(), zero: scenario.zero });
     let (mut chances, mut rule) = (Calibration::default(), Calibration::default());
     chances.add(&history, |reading| reading.chance_late);
-    rule.add(&history, |reading| f64::from(u8::from(reading.late_by_means)));
+    rule.add(&history, |reading| f64::from(reading.late_by_means));
     assert!(chances.gap() < 0.1 && chances.caught() > 0.8, "{chances:?}");
     assert!(chances.brier_score() < rule.brier_score());
 }

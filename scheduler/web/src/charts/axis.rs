@@ -1,4 +1,4 @@
-//! Horizontal axes of elapsed time and of the time of day.
+//! Axes: of elapsed time and of the time of day across, and of counts upwards.
 
 use isotach_workflow::{Span, Time};
 use maud::{Markup, html};
@@ -114,7 +114,13 @@ pub(super) fn percent(value: f64) -> String {
     format!("{value:.2}%")
 }
 
+/// The round numbers up to `top`, and `top` itself: no more than about `most`.
+pub(super) fn levels(top: i64, most: i64) -> impl Iterator<Item = i64> {
+    let step = round_numbers().find(|step| step * most >= top).expect("round numbers do not end");
+    (0..).map(move |nth| nth * step).take_while(move |level| level + step / 2 < top).chain([top])
+}
+
 /// 1, 2, 5, 10, 20, 50 and so on.
-pub(super) fn round_numbers() -> impl Iterator<Item = i64> {
+fn round_numbers() -> impl Iterator<Item = i64> {
     (0..).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_i64.pow(power)))
 }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use rust_sugiyama::configure::Config;
 
-use super::frame::px;
+use super::frame::{px, shortened};
 
 const WIDTH: f64 = 168.0;
 const HEIGHT: f64 = 48.0;
@@ -44,19 +44,11 @@ pub fn flow(steps: &[Step]) -> Markup {
                 a href=[&step.link] class={ "step " (step.class) } {
                     title { (step.label) ": " (step.detail) }
                     rect x=(px(x)) y=(px(y)) width=(WIDTH) height=(HEIGHT) rx="7" {}
-                    text.name x=(px(x + 10.0)) y=(px(y + 20.0)) { (shortened(&step.label)) @if step.critical { tspan.on-path { " ◆" } } }
+                    text.name x=(px(x + 10.0)) y=(px(y + 20.0)) { (shortened(&step.label, MOST_CHARACTERS)) @if step.critical { tspan.on-path { " ◆" } } }
                     text.detail x=(px(x + 10.0)) y=(px(y + 38.0)) { (step.detail) }
                 }
             }
         }
-    }
-}
-
-/// It keeps its end, which tells it from its neighbours.
-fn shortened(label: &str) -> String {
-    match label.chars().count().saturating_sub(MOST_CHARACTERS) {
-        0 => label.into(),
-        excess => std::iter::once('…').chain(label.chars().skip(excess + 1)).collect(),
     }
 }
 

@@ -53,6 +53,14 @@ pub(super) fn px(value: f64) -> f64 {
     (value * 10.0).round() / 10.0
 }
 
+/// A label of more than `most` characters keeps its end, which tells it from its neighbours.
+pub(super) fn shortened(label: &str, most: usize) -> String {
+    match label.chars().count().saturating_sub(most) {
+        0 => label.into(),
+        excess => std::iter::once('…').chain(label.chars().skip(excess + 1)).collect(),
+    }
+}
+
 pub(super) fn block(tone: Tone, x: f64, y: f64, width: f64, height: f64, tip: Option<&str>) -> Markup {
     html! {
         rect class=(tone.class()) x=(px(x)) y=(px(y)) width=(px(width)) height=(px(height)) {

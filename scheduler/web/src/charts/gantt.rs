@@ -7,7 +7,7 @@ use isotach_workflow::{Span, Time};
 use maud::{Markup, html};
 
 use super::axis::Axis;
-use super::frame::{CHARACTER, MARGIN, TOP, Tone, WIDTH, block, diamond, frame, px};
+use super::frame::{CHARACTER, MARGIN, TOP, Tone, WIDTH, block, diamond, frame, px, shortened};
 use super::lanes::{Lane, fold};
 
 const MOST_TASK_LANES: usize = 90;
@@ -137,16 +137,13 @@ impl Painter {
         block(tone, self.x(from), y, (self.x(to) - self.x(from)).max(1.0), height, tip)
     }
 
-    /// The stripe and label of the `nth` lane. A long label keeps its end, which tells it from its neighbours.
+    /// The stripe and label of the `nth` lane.
     fn backdrop(&self, label: &str, nth: usize, y: f64, height: f64) -> Markup {
-        let excess = label.chars().count().saturating_sub(MOST_LABEL_CHARACTERS);
         html! {
             @if nth.is_multiple_of(2) {
                 rect.stripe x=(MARGIN) y=(px(y)) width=(px(self.axis.right - MARGIN)) height=(px(height)) {}
             }
-            text x=(MARGIN + 6.0) y=(px(y + height / 2.0 + 4.0)) {
-                @if excess > 0 { "…" (label.chars().skip(excess + 1).collect::<String>()) } @else { (label) }
-            }
+            text x=(MARGIN + 6.0) y=(px(y + height / 2.0 + 4.0)) { (shortened(label, MOST_LABEL_CHARACTERS)) }
         }
     }
 

@@ -1,12 +1,11 @@
 //! What a machine's nodes did over a period, as stacked areas. What is left on top was idle.
 
-use std::fmt::Write;
-
 use isotach_workflow::Span;
 use maud::html;
 
-use super::axis::{Axis, round_numbers};
+use super::axis::{Axis, levels};
 use super::frame::{MARGIN, TOP, Tone, WIDTH, block, frame, px};
+use super::layers::{Layer, outlines};
 
 const LEFT: f64 = 80.0;
 const RIGHT: f64 = WIDTH - 2.0 * MARGIN;
@@ -21,14 +20,6 @@ pub struct NodeUse {
     pub period: Span,
     /// From the bottom up.
     pub layers: Vec<Layer>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Layer {
-    pub name: String,
-    pub tone: Tone,
-    /// The mean number of nodes in each equal part of the period. All layers have the same parts.
-    pub nodes: Vec<f64>,
 }
 
 impl NodeUse {
@@ -59,33 +50,4 @@ impl NodeUse {
     fn y(&self, nodes: f64) -> f64 {
         px(BOTTOM - HEIGHT * nodes / f64::from(self.nodes.max(1)))
     }
-}
-
-/// In the order of painting. Each area reaches down to the axis and is covered by the next, so that no seams show.
-pub(super) fn outlines(
-    layers: &[Layer],
-    (left, right): (f64, f64),
-    y: impl Fn(f64) -> f64,
-) -> Vec<(Tone, String)> {
-    let mut stacked = vec![0.0; layers.first().map_or(0, |layer| layer.nodes.len())];
-    let outline = |layer: &Layer| {
-        stacked.iter_mut().zip(&layer.nodes).for_each(|(sum, nodes)| *sum += nodes);
-        let mut path = format!("M{left} {}", y(0.0));
-        for (nth, &level) in stacked.iter().enumerate() {
-            let x = px(left + (right - left) * (nth + 1) as f64 / stacked.len() as f64);
-            if stacked.get(nth + 1).is_none_or(|&next| y(next) != y(level)) {
-                write!(path, "V{}H{x}", y(level)).expect("a string takes any text");
-            }
-        }
-        (layer.tone, path + &format!("V{}z", y(0.0)))
-    };
-    let mut outlines: Vec<_> = layers.iter().map(outline).collect();
-    outlines.reverse();
-    outlines
-}
-
-/// The round numbers up to `top`, and `top` itself: no more than about `most`.
-pub(super) fn levels(top: i64, most: i64) -> impl Iterator<Item = i64> {
-    let step = round_numbers().find(|step| step * most >= top).expect("round numbers do not end");
-    (0..).map(move |nth| nth * step).take_while(move |level| level + step / 2 < top).chain([top])
 }

@@ -3,9 +3,9 @@
 use isotach_workflow::Time;
 use maud::{Markup, html};
 
-use super::axis::{Clock, percent};
+use super::axis::{Clock, levels, percent};
 use super::frame::px;
-use super::node_use::{Layer, levels, outlines};
+use super::layers::{Layer, outlines};
 
 /// The areas are drawn on a square of this size, and stretched.
 const SIZE: f64 = 1000.0;

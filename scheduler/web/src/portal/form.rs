@@ -11,7 +11,7 @@ use maud::{Markup, html};
 
 use super::words::sentence;
 use super::{Page, Section, Visit};
-use crate::rest::Failure;
+use crate::failure::Failure;
 
 pub type Fields = BTreeMap<String, String>;
 

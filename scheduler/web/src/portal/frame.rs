@@ -6,7 +6,7 @@ use isotach_workflow::Time;
 use maud::{DOCTYPE, Markup, html};
 
 use super::{assets, words};
-use crate::rest::Failure;
+use crate::failure::Failure;
 
 pub struct Page {
     pub title: String,

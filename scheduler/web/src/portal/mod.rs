@@ -4,6 +4,7 @@
 //! A page is a module in `pages`, with its routes listed there. Its handler takes a [`Visit`], which exists
 //! only for a request that is signed in and, if it changes anything, comes from one of our own pages.
 
+mod addresses;
 mod assets;
 mod form;
 mod frame;
@@ -11,6 +12,8 @@ mod live;
 mod pages;
 mod parts;
 mod session;
+mod states;
+mod times;
 mod visit;
 mod words;
 

@@ -7,7 +7,9 @@ use isotach_server::wall_time;
 use isotach_workflow::Span;
 use maud::{Markup, Render, html};
 
-use super::words::{self, segment, time};
+use super::addresses::node_url;
+use super::times::{length, time};
+use super::words;
 
 const MOST_NODES_NAMED: usize = 3;
 
@@ -55,14 +57,6 @@ pub fn no_nodes() -> Markup {
     html! { section #nothing .card.empty { p.lead { "No node has joined." } p.quiet { "Start one with " code { "isotach agent" } "." } } }
 }
 
-pub fn node_url(name: &str) -> String {
-    format!("/nodes/{}", segment(name))
-}
-
-pub fn user_url(name: &str) -> String {
-    format!("/users/{}", segment(name))
-}
-
 pub fn nodes_of(attempt: &Attempt) -> Markup {
     html! {
         @for (nth, node) in attempt.nodes.iter().take(MOST_NODES_NAMED).enumerate() {
@@ -75,25 +69,5 @@ pub fn nodes_of(attempt: &Attempt) -> Markup {
 
 /// Until now, if it has not ended.
 pub fn length_of(attempt: &Attempt) -> Span {
-    words::length(attempt.ended.as_deref().map_or_else(wall_time, time) - time(&attempt.started))
-}
-
-/// `0.25`, `3.5` or `1,200`.
-pub fn amount(value: f64) -> String {
-    let scale = if value < 1.0 { 100.0 } else { 10.0 };
-    match value < 100.0 {
-        true if value > 0.0 && value < 0.005 => "<0.01".into(),
-        true => ((value.max(0.0) * scale).round() / scale).to_string(),
-        false => words::number(value.round() as u64),
-    }
-}
-
-/// `0%` and `100%` are said only when they are exact.
-pub fn percent(part: f64, whole: f64) -> String {
-    match 100.0 * part / whole {
-        _ if whole <= 0.0 => "—".into(),
-        little if little > 0.0 && little < 1.0 => "<1%".into(),
-        most if most > 99.0 && most < 100.0 => format!("{}%", (most * 10.0).floor() / 10.0),
-        share => format!("{share:.0}%"),
-    }
+    length(attempt.ended.as_deref().map_or_else(wall_time, time) - time(&attempt.started))
 }

@@ -15,7 +15,7 @@ use serde::Deserialize;
 
 use super::words::sentence;
 use super::{Portal, Routes, Visit, frame};
-use crate::rest::Failure;
+use crate::failure::Failure;
 
 /// The most that browsers allow. The token's own expiry comes first.
 const SESSION_AGE: Duration = Duration::days(400);

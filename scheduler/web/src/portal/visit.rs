@@ -11,8 +11,8 @@ use isotach_server::{Api, Caller, Error, wall_time};
 use super::frame::{self, Frame};
 use super::live::Rendering;
 use super::session::ensure_own_origin;
-use super::{Audience, Page, Portal, Section, assets, words};
-use crate::rest::Failure;
+use super::{Audience, Page, Portal, Section, addresses, assets};
+use crate::failure::Failure;
 
 /// Marks the script's request for a page's latest content.
 const REFRESH_HEADER: &str = "isotach-refresh";
@@ -20,7 +20,7 @@ const REFRESH_HEADER: &str = "isotach-refresh";
 pub struct Visit {
     pub caller: Caller,
     /// With the query.
-    pub path: String,
+    path: String,
     portal: Arc<Portal>,
     headers: HeaderMap,
 }
@@ -34,7 +34,7 @@ impl FromRequestParts<Arc<Portal>> for Visit {
             let next = if request.method.is_safe() { &*path } else { "/" };
             return Err(match request.headers.contains_key(REFRESH_HEADER) {
                 true => StatusCode::UNAUTHORIZED.into_response(),
-                false => Redirect::to(&words::url("/sign-in", &[("next", next)])).into_response(),
+                false => Redirect::to(&addresses::url("/sign-in", &[("next", next)])).into_response(),
             });
         };
         *portal.last_visit.lock().unwrap() = Some(std::time::Instant::now());

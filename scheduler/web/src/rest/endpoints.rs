@@ -17,7 +17,8 @@ use serde_json::Value;
 use tonic::{Request, Response, Status};
 
 use super::messages::{RPCS, Rpc};
-use super::{Failure, aside_if_large};
+use crate::aside::aside_if_large;
+use crate::failure::Failure;
 
 type Answering = Pin<Box<dyn Future<Output = Result<Vec<u8>, Failure>> + Send>>;
 

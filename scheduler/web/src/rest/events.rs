@@ -13,7 +13,9 @@ use isotach_proto::client::scheduler_server::Scheduler;
 use isotach_server::Api;
 use tokio_stream::StreamExt;
 
-use super::{Failure, aside, bearer};
+use super::bearer;
+use crate::aside::aside;
+use crate::failure::Failure;
 
 const PAGE: usize = 1000;
 

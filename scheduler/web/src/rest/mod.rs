@@ -6,7 +6,6 @@ mod check;
 mod demands;
 mod endpoints;
 mod events;
-mod failure;
 mod forms;
 mod messages;
 mod openapi;
@@ -22,18 +21,17 @@ use axum::routing::{MethodFilter, any, get, on};
 use isotach_server::{Api, Caller, Error};
 
 use endpoints::{ENDPOINTS, Endpoint};
-pub(crate) use failure::Failure;
-pub use openapi::description;
+
+use crate::failure::Failure;
 
 const ROOT: &str = "/api/v1";
 const JSON: [(header::HeaderName, &str); 2] =
     [(header::CONTENT_TYPE, "application/json"), (header::CACHE_CONTROL, "no-store")];
 /// Says why, for the audit log.
 const REASON: &str = "Isotach-Reason";
-const SMALL_BYTES: usize = 8 << 10;
 
 pub fn routes(api: Api) -> Router {
-    static DESCRIPTION: LazyLock<String> = LazyLock::new(|| description().to_string());
+    static DESCRIPTION: LazyLock<String> = LazyLock::new(|| openapi::description().to_string());
     let mut router = Router::new()
         .route(&format!("{ROOT}/openapi.json"), get(async || (JSON, DESCRIPTION.as_str())))
         .route(&format!("{ROOT}/events"), get(events::stream));
@@ -53,7 +51,7 @@ pub fn routes(api: Api) -> Router {
 }
 
 /// Whoever holds the token in `Authorization`.
-pub(crate) fn bearer(api: &Api, headers: &HeaderMap) -> Result<Caller, Error> {
+pub fn bearer(api: &Api, headers: &HeaderMap) -> Result<Caller, Error> {
     let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     match given {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => api.sign_in(token.trim()),
@@ -86,16 +84,6 @@ async fn answer(
         Ok(json) => Ok((JSON, json).into_response()),
         Err(error) => Err(failed.unwrap_or_else(|| error.into())),
     }
-}
-
-/// For what takes time in proportion to a request or an answer, so that a large one holds up no page.
-pub(crate) async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work).await.expect("putting things into words does not panic")
-}
-
-/// Most messages take less time than a change of thread would.
-async fn aside_if_large<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
-    if bytes > SMALL_BYTES { aside(work).await } else { work() }
 }
 
 async fn unknown(State(api): State<Api>, headers: HeaderMap) -> Failure {

@@ -8,10 +8,10 @@ use serde_json::{Map, Value, json};
 use super::check::check;
 use super::demands::{self, described};
 use super::endpoints::{ENDPOINTS, Endpoint};
-use super::failure::FAILURES;
 use super::messages::{Field, Kind, MESSAGES, Shape};
 use super::request::IDEMPOTENCY_KEY;
 use super::{REASON, ROOT};
+use crate::failure::FAILURES;
 
 pub fn description() -> Value {
     let mut paths = json!({});

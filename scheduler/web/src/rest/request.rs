@@ -6,9 +6,11 @@ use isotach_server::{Caller, largest_request};
 use serde_json::{Map, Number, Value};
 
 use super::check::{check, no_field};
+use super::demands;
 use super::endpoints::Endpoint;
 use super::messages::{Field, Kind, MESSAGES, Message, Shape};
-use super::{Failure, aside_if_large, demands};
+use crate::aside::aside_if_large;
+use crate::failure::Failure;
 
 /// The header that stands for the field of the same name.
 pub const IDEMPOTENCY_KEY: (&str, &str) = ("Idempotency-Key", "idempotency_key");

@@ -30,14 +30,14 @@ use super::wis2::{Corrections, Feeds};
 pub(super) use crate::owner::Owner;
 
 type Report = Arc<dyn Fn(InputKey, Sighting) + Send + Sync>;
-/// From an account and a name.
-type Lookup = Arc<dyn Fn(&str, &str) -> Option<String> + Send + Sync>;
+/// From an account and a name. The error says how to set it.
+type Lookup = Arc<dyn Fn(&str, &str) -> Result<String, String> + Send + Sync>;
 
 /// What sources need of the scheduler.
 #[derive(Clone)]
 pub struct Setting {
     pub state: PathBuf,
-    pub stored_secret: Lookup,
+    pub secret: Lookup,
     /// What lies beneath a probe's own variables. `None` is the account's basic environment.
     pub env: Option<Vec<(String, String)>>,
 }
@@ -86,17 +86,6 @@ pub(super) struct Found {
 pub(super) struct Lack {
     pub reason: String,
     pub part: Option<Box<Delivery>>,
-}
-
-impl Setting {
-    /// Under `isotach run`, a variable of the caller's will do.
-    pub(super) fn secret(&self, account: &str, name: &str) -> Result<String, String> {
-        let given = self.env.iter().flatten().find(|(own, _)| own == name).map(|(_, value)| value.clone());
-        given.or_else(|| (self.stored_secret)(account, name)).ok_or_else(|| match self.env {
-            Some(_) => format!("the secret {name} is not set: export it before `isotach run`"),
-            None => format!("the secret {name} is not set: `isotach secrets set {name} --account {account}`"),
-        })
-    }
 }
 
 impl From<String> for Lack {

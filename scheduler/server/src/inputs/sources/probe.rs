@@ -4,25 +4,16 @@ use std::process::Stdio;
 
 use isotach_agents::accounts::Identity;
 use isotach_workflow::{Probe, Source};
-use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
 use super::Errand;
+use crate::process_group::{KillOnDrop, ProcessGroup};
 
 pub const AT_ONCE: usize = 64;
 const BASIC_VARIABLES: [&str; 7] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "TMPDIR"];
 /// How much of the end of a probe's output is kept.
 const TAIL: usize = 300;
-
-/// Kills what is left of a probe when it is dropped.
-struct Group(Option<Pid>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        let _ = self.0.map(|leader| kill_process_group(leader, Signal::KILL));
-    }
-}
 
 pub async fn await_success(errand: &Errand, source: &Source, probe: &Probe) -> Result<(), String> {
     loop {
@@ -63,7 +54,7 @@ async fn run(errand: &Errand, probe: &Probe) -> Result<(), String> {
             // SAFETY: `assume` makes only system calls.
             unsafe { command.pre_exec(move || identity.assume()) };
         }
-        Ok(command.spawn().map(|child| (Group(child.id().and_then(|id| Pid::from_raw(id as i32))), child)))
+        Ok(command.spawn().map(|child| (KillOnDrop(ProcessGroup::of(&child)), child)))
     });
     let cannot_start = |why: String| format!("could not start: {why}");
     let (group, mut child) =

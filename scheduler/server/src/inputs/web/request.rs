@@ -145,10 +145,7 @@ impl Target {
         auth: &Auth,
     ) -> Result<RequestBuilder, Failure> {
         let cannot = |why: &str| self.failure(Kind::Lasting, format_args!("cannot be asked: {why}"));
-        let secret = errand
-            .tools
-            .setting
-            .secret(&errand.brief.owner.name, &auth.secret)
+        let secret = (errand.tools.setting.secret)(&errand.brief.owner.name, &auth.secret)
             .map_err(|why| cannot(&why))?;
         let mut value =
             HeaderValue::from_str(&secret).map_err(|_| cannot("its secret holds a control character"))?;

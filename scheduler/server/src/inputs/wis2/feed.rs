@@ -191,11 +191,11 @@ impl Listener {
         let (user, password) = match auth {
             Some(auth) => (
                 auth.user.as_deref().unwrap_or_default(),
-                self.setting.secret(&self.account, &auth.secret).map_err(|why| anyhow!(why))?,
+                (self.setting.secret)(&self.account, &auth.secret).map_err(|why| anyhow!(why))?,
             ),
             None => ("everyone", "everyone".into()),
         };
-        Connection::open(broker, &self.name, Some((user, &password)), topics).await
+        Connection::open(broker, &self.name, (user, &password), topics).await
     }
 
     fn read(&self, payload: &[u8]) -> Option<Arc<Notification>> {

@@ -16,6 +16,10 @@ pub const KEEP_ALIVE_S: u16 = 30;
 /// WIS2 allows a notification 8 KiB. One far past that is acknowledged and passed over.
 const LONGEST_PACKET: usize = 256 << 10;
 
+const VERSION: u8 = 4;
+/// A user and a password follow. The flag for a clean session is not set.
+const WITH_LOGIN: u8 = 0b1100_0000;
+
 const CONNECT: u8 = 1;
 const CONNACK: u8 = 2;
 const PUBLISH: u8 = 3;
@@ -45,16 +49,12 @@ impl Connection {
     pub async fn open(
         broker: &str,
         client_id: &str,
-        login: Option<(&str, &str)>,
+        (user, password): (&str, &str),
         topics: &[String],
     ) -> Result<Connection> {
         let mut connection = Connection { stream: dial(broker).await?, received: Vec::new(), to_discard: 0 };
-        let flags = if login.is_some() { 0b1100_0000 } else { 0 };
-        let mut hello =
-            [&text("MQTT")?[..], &[4, flags], &KEEP_ALIVE_S.to_be_bytes(), &text(client_id)?].concat();
-        if let Some((user, password)) = login {
-            hello.extend([text(user)?, text(password)?].concat());
-        }
+        let mut hello = [&text("MQTT")?[..], &[VERSION, WITH_LOGIN], &KEEP_ALIVE_S.to_be_bytes()].concat();
+        hello.extend([text(client_id)?, text(user)?, text(password)?].concat());
         connection.send(&packet(CONNECT << 4, &hello)).await?;
         let mut accepted = [0; 4];
         connection.stream.read_exact(&mut accepted).await.context("it closed the connection")?;
@@ -124,8 +124,7 @@ async fn dial(broker: &str) -> Result<Box<dyn Stream>> {
     if !is_secure {
         return Ok(Box::new(stream));
     }
-    // This fails only if a provider is installed already.
-    let _ = isotach_proto::tls::provider().install_default();
+    crate::http::install_tls_provider();
     let tls = tokio_rustls::TlsConnector::from(Arc::new(ClientConfig::with_platform_verifier()?));
     Ok(Box::new(tls.connect(host.to_owned().try_into()?, stream).await?))
 }

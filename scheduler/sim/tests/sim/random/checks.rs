@@ -71,7 +71,7 @@ pub fn no_task_starts_early_or_twice(facts: &Facts) -> Verdict {
 pub fn jobs_are_treated_as_their_kind_allows(scenario: &Scenario, history: &History) -> Verdict {
     let mut free_from: Vec<_> = history.jobs.iter().map(|fate| fate.entered).collect();
     for stretch in &history.stretches {
-        let Who::Job { index, .. } = stretch.who else { continue };
+        let Some(index) = stretch.job() else { continue };
         let (job, number) = (&scenario.jobs[index], scenario.jobs[index].number);
         require!(stretch.start >= free_from[index], "job {number} started early, or beside itself");
         free_from[index] = if stretch.ending == Ending::Finished { Time::NEVER } else { stretch.end };
@@ -86,7 +86,7 @@ pub fn jobs_are_treated_as_their_kind_allows(scenario: &Scenario, history: &Hist
 pub fn every_job_finishes(scenario: &Scenario, history: &History) -> Verdict {
     let mut useful = vec![Span::ZERO; scenario.jobs.len()];
     for stretch in &history.stretches {
-        if let Who::Job { index, .. } = stretch.who {
+        if let Some(index) = stretch.job() {
             useful[index] += stretch.useful;
         }
     }
@@ -103,7 +103,7 @@ pub fn every_cycle_finishes(facts: &Facts, history: &History) -> Verdict {
         let rightly_skipped = facts.was_skipped(task) && facts.ready(task, Bound::MayStart) == Time::NEVER;
         require!(succeeded || rightly_skipped, "{} never succeeded", facts.id(task));
     }
-    require!(history.closed.len() == history.opened.len(), "a cycle is still open");
+    require!(history.cycles_ended == history.opened.len(), "a cycle is still open");
     Ok(())
 }
 
@@ -133,7 +133,7 @@ pub fn no_task_waits_for_a_job_that_cannot_be_evicted(
         let is_task = |who: &Who| matches!(who, Who::Task(_));
         let is_fixed = |who: &Who| match who {
             Who::Task(_) => true,
-            Who::Job { index, .. } => scenario.jobs[*index].kind == Eviction::None,
+            Who::Job { index } => scenario.jobs[*index].kind == Eviction::None,
         };
         require!(
             fits_beside(&is_fixed) || !fits_beside(&is_task),
@@ -153,7 +153,7 @@ fn describe<'a>(scenario: &Scenario, stretches: impl Iterator<Item = &'a Stretch
     let line = |stretch: &Stretch| {
         let who = match &stretch.who {
             Who::Task(task) => task.to_string(),
-            Who::Job { index, .. } => {
+            Who::Job { index } => {
                 format!("job {}, which cannot be evicted", scenario.jobs[*index].number)
             }
         };

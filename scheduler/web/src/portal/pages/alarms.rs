@@ -10,8 +10,11 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::typed;
+use crate::portal::addresses::Place;
 use crate::portal::session::own_path;
-use crate::portal::words::{self, Place, badge, clock, from_now, sentence};
+use crate::portal::states::{badge, tone};
+use crate::portal::times::{clock, from_now};
+use crate::portal::words::sentence;
 use crate::portal::{Audience, Page, Routes, Section, Visit};
 
 const MOST_OPEN: usize = 200;
@@ -108,7 +111,7 @@ fn state(alarm: &Alarm) -> Markup {
 
 /// An open alarm with its first answer, which leads `back`.
 pub fn brief(alarm: &Alarm, caller: &Caller, back: &str) -> Markup {
-    let (url, class) = (format!("/alarms/{}", alarm.id), words::tone(&alarm.severity).0);
+    let (url, class) = (format!("/alarms/{}", alarm.id), tone(&alarm.severity).0);
     html! {
         article id={ "alarm-" (alarm.id) } class={ "alarm " (class) @if alarm.state == "open" { " open" } } {
             header { (state(alarm)) a href=(url) { "Alarm " (alarm.id) } span.quiet.end { (from_now(&alarm.raised)) } }

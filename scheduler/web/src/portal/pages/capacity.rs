@@ -10,8 +10,10 @@ use serde::Deserialize;
 
 use super::typed;
 use crate::charts::{Layer, Stack, Tone};
-use crate::portal::parts::{amount, figure, no_nodes, tabs};
-use crate::portal::words::{time, url};
+use crate::portal::addresses::url;
+use crate::portal::parts::{figure, no_nodes, tabs};
+use crate::portal::times::time;
+use crate::portal::words::amount;
 use crate::portal::{Audience, Page, Routes, Section, Visit};
 
 const REACHES: [&str; 6] = ["2m", "30m", "3h", "12h", "48h", "7d"];

@@ -12,8 +12,11 @@ use super::cycles::{by_concern, marks, shares, tally};
 use super::deadlines::{margin, standing};
 use super::orders;
 use crate::charts::{self, Step};
+use crate::portal::addresses::{Place, url};
 use crate::portal::parts::tabs;
-use crate::portal::words::{self, Place, badge, badge_saying, clock, sentence, url};
+use crate::portal::states::{badge, badge_saying, tone};
+use crate::portal::times::{clock, cycle_name, time};
+use crate::portal::words::{self, sentence};
 use crate::portal::{Audience, Page, Routes, Section, Visit};
 
 #[derive(Clone, Default, Deserialize)]
@@ -66,7 +69,7 @@ pub fn trail(place: Place) -> Markup {
         nav.trail aria-label="Trail" {
             a href="/cycles" { "Cycles" }
             a href=(url("/cycles", &[("workflow", place.workflow)])) { (place.workflow) }
-            @if !place.name.is_empty() { a href=(place.with("").url()) { (words::cycle_name(place.cycle)) } }
+            @if !place.name.is_empty() { a href=(place.with("").url()) { (cycle_name(place.cycle)) } }
         }
     }
 }
@@ -130,9 +133,9 @@ fn is_critical(lane: &Lane) -> bool {
 fn timeline(chart: &CycleChart, choice: &Choice, place: Place) -> Markup {
     let mut lanes: Vec<&Lane> = chart.lanes.iter().filter(|lane| lane.kind != "outside").collect();
     lanes.sort_by_key(|lane| lane.kind != "input");
-    charts::progress(&lanes, words::time(&chart.now), |lane| {
+    charts::progress(&lanes, time(&chart.now), |lane| {
         let (state, text) = lane_state(lane);
-        let (class, sign) = words::tone(state);
+        let (class, sign) = tone(state);
         html! {
             a href=[choice.url_of(place, lane)] title=(lane.label) { (lane.label) }
             @if is_critical(lane) { span.on-path title="On the critical path" { "◆" } }
@@ -144,7 +147,7 @@ fn timeline(chart: &CycleChart, choice: &Choice, place: Place) -> Markup {
 fn graph(chart: &CycleChart, choice: &Choice, place: Place) -> Markup {
     let step = |lane: &Lane| {
         let (state, text) = lane_state(lane);
-        let (class, sign) = words::tone(state);
+        let (class, sign) = tone(state);
         Step {
             label: lane.label.clone(),
             detail: if lane.kind == "outside" { text } else { format!("{sign} {text}") },

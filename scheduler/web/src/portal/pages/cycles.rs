@@ -9,8 +9,10 @@ use isotach_proto::client::{Cycle, CycleList, CyclesRequest};
 use isotach_server::Caller;
 use maud::{Markup, html};
 
-use crate::portal::words::{self, Place, badge, badge_saying, clock, from_now, url};
-use crate::portal::{Audience, Page, Routes, Section, Visit};
+use crate::portal::addresses::{Place, url};
+use crate::portal::states::{badge, badge_saying, tone};
+use crate::portal::times::{clock, from_now, hour_name};
+use crate::portal::{Audience, Page, Routes, Section, Visit, words};
 
 /// Of most concern first.
 const STATES: [&str; 12] = [
@@ -68,7 +70,7 @@ fn row(cycle: &Cycle) -> Markup {
     html! {
         li id=(cycle.id) {
             @if let Some(place) = Place::of(&cycle.id) {
-                a.name href=(place.url()) { (place.cycle.format("%-d %b").unwrap_or_default()) " " (words::hour_name(place.cycle)) }
+                a.name href=(place.url()) { (place.cycle.format("%-d %b").unwrap_or_default()) " " (hour_name(place.cycle)) }
             }
             span.marks { (marks(cycle)) }
             span.grow { @if cycle.state != "ahead" && !cycle.counts.is_empty() { (shares(&cycle.counts)) span.under { (tally(&cycle.counts)) } } }
@@ -107,7 +109,7 @@ pub fn tally(counts: &BTreeMap<String, u32>) -> String {
 /// A bar of what is done, what runs and what is still to come.
 pub fn shares(counts: &BTreeMap<String, u32>) -> Markup {
     let total = f64::from(counts.values().sum::<u32>().max(1));
-    let share = |(state, count)| (words::tone(state).0, 100.0 * f64::from(count) / total);
+    let share = |(state, count)| (tone(state).0, 100.0 * f64::from(count) / total);
     let mut parts: Vec<_> = by_concern(counts).map(share).collect();
     parts.sort_by_key(|&(class, _)| {
         ["good", "warn", "bad", "busy", "calm"].iter().position(|&it| it == class)

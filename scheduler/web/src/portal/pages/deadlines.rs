@@ -8,7 +8,10 @@ use isotach_workflow::{Span, Time, counted};
 use maud::{Markup, html};
 
 use super::alarms;
-use crate::portal::words::{self, Place, badge, badge_saying, clock, from_now, length, sentence, time};
+use crate::portal::addresses::Place;
+use crate::portal::states::{badge, badge_saying, tone};
+use crate::portal::times::{clock, from_now, length, time};
+use crate::portal::words::{self, sentence};
 use crate::portal::{Audience, Page, Routes, Section, Visit};
 
 const MOST_ALARMS: usize = 6;
@@ -33,7 +36,7 @@ async fn deadlines(visit: Visit) -> Response {
 
 fn page(board: &DeadlineBoard, caller: &Caller) -> Page {
     let (state, verdict) = verdict(board);
-    let (class, sign) = words::tone(state);
+    let (class, sign) = tone(state);
     let total: u32 = board.prospects.values().sum();
     let next = board.coming.iter().filter_map(|it| Some((it, it.deadline.as_ref()?)));
     let next = next.filter(|(_, it)| time(&it.due) > time(&board.now)).min_by_key(|(_, it)| time(&it.due));
@@ -168,7 +171,7 @@ fn coming(product: &Product, all: &[Product]) -> Markup {
     let (state, word) = if product.blocked { ("blocked", "blocked") } else { standing(deadline) };
     let end = deadline.spare_s.map(|spare| due - Span::from_secs_f64(spare));
     html! {
-        tbody id={ "due:" (product.cycle) "/" (product.name) } class=(words::tone(state).0) {
+        tbody id={ "due:" (product.cycle) "/" (product.name) } class=(tone(state).0) {
             tr {
                 td.state { (badge_saying(state, word)) }
                 th scope="row" { (product_name(product, &deadline.task)) }

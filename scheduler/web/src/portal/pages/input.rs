@@ -7,7 +7,9 @@ use maud::{Markup, html};
 
 use super::cycle::trail;
 use super::{orders, task};
-use crate::portal::words::{self, Place, badge, exact_clock, length, url};
+use crate::portal::addresses::{Place, url};
+use crate::portal::states::badge;
+use crate::portal::times::{cycle_name, exact_clock, length, time};
 use crate::portal::{Page, Visit};
 
 const MOST_SHOWN: u32 = 20;
@@ -56,7 +58,7 @@ fn facts(input: &InputDetail) -> Markup {
         ("Not accepted", &input.reason),
         ("Shortfall", &input.shortfall),
     ];
-    let settled = if input.state == "cut_off" { "Cut off" } else { "Arrived" };
+    let settled = if input.state == "cut-off" { "Cut off" } else { "Arrived" };
     html! {
         section.card id=(input.id) {
             h2 { (Place::of(&input.id).map_or("", |it| it.name)) (input_badge(input)) }
@@ -81,7 +83,7 @@ fn history(histories: &[InputHistory]) -> Markup {
             @for history in histories {
                 @if histories.len() > 1 { h3 { (history.name) } }
                 ul.rows { @for past in history.arrivals.iter().rev() { li {
-                    span.grow { (words::cycle_name(words::time(&past.cycle))) }
+                    span.grow { (cycle_name(time(&past.cycle))) }
                     span.quiet { (past.delay_s.map(delay).unwrap_or_default()) }
                     (badge(&past.outcome))
                 } } }

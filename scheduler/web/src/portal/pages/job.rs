@@ -10,11 +10,13 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::jobs::{self, expected, job_badge};
-use super::{job_files, log, task};
+use super::{attempts, job_files, log};
 use crate::amounts::mib;
 use crate::charts::Trend;
-use crate::portal::parts::{amount, confirmed, figure, length_of, nodes_of, tabs, user_url};
-use crate::portal::words::{self, exact_clock, from_now, length, sentence, time, url};
+use crate::portal::addresses::{url, user_url};
+use crate::portal::parts::{confirmed, figure, length_of, nodes_of, tabs};
+use crate::portal::times::{exact_clock, from_now, length, time};
+use crate::portal::words::{self, amount, sentence};
 use crate::portal::{Audience, Page, Routes, Section, Visit};
 
 const MOST_ELEMENTS: usize = 50;
@@ -61,7 +63,7 @@ async fn show(visit: Visit, Path(name): Path<String>, Query(choice): Query<Choic
                     a href="/jobs" { "Jobs" }
                     @if let Some(array) = job.element_of { a href={ "/jobs/" (array) } { "Array " (array) } }
                 }
-                h1 { (job.name) " " small { "#" (jobs::number(&job)) } }
+                h1 { (job.name) " " small { "#" (job.label()) } }
                 (job_badge(&job))
                 (actions(&job, &visit.caller))
             }
@@ -74,7 +76,7 @@ async fn show(visit: Visit, Path(name): Path<String>, Query(choice): Query<Choic
             }
             div #panels .desk { div.column { (work) } div.column { (files) (facts(&job, &visit.caller)) } }
         };
-        Ok(Page::new(format!("Job {}: {}", jobs::number(&job), job.name), body))
+        Ok(Page::new(format!("Job {}: {}", job.label(), job.name), body))
     };
     visit.live(Section::Jobs, Audience::User, page).await
 }
@@ -105,7 +107,7 @@ fn actions(job: &Job, caller: &Caller) -> Markup {
             @if waits { form id=(action) method="post" action=(path) { button.primary[job.held] name="action" value=(action) { (verb) } } }
             (confirmed("cancel", "Cancel", &path, html! {
                 p { @if job.state == "running" { "It is stopped, and" } @else { "It leaves the queue, and" } " cannot be started again." }
-                button.danger name="action" value="cancel" { "Cancel job " (jobs::number(job)) }
+                button.danger name="action" value="cancel" { "Cancel job " (job.label()) }
             }))
         } }
     }
@@ -140,7 +142,10 @@ fn standing(job: &Job) -> Markup {
 }
 
 async fn elements(visit: &Visit, job: &Job, array: &JobArray, from: u64) -> Result<Markup, Error> {
-    let request = JobsRequest { array: Some(job.id), from, all: true, brief: true, ..JobsRequest::default() };
+    // One more than is shown tells where the next page begins.
+    let limit = MOST_ELEMENTS as u32 + 1;
+    let request =
+        JobsRequest { array: Some(job.id), from, limit, all: true, brief: true, ..JobsRequest::default() };
     let listed = read(visit, request).await?;
     Ok(html! {
         section #elements .card {
@@ -157,8 +162,7 @@ async fn elements(visit: &Visit, job: &Job, array: &JobArray, from: u64) -> Resu
 async fn runs(visit: &Visit, job: &Job, choice: &Choice) -> Result<Markup, Error> {
     let (id, path) = (job.id.to_string(), format!("/jobs/{}", job.id));
     let attempts = visit.call("FindAttempts", |api| async move { api.attempts(id).await }).await?.attempts;
-    let Some(chosen) = attempts.iter().rfind(|it| choice.attempt.is_empty() || choice.attempt == it.id)
-    else {
+    let Some(chosen) = attempts::chosen(&attempts, &choice.attempt) else {
         let said = if job.ended.is_some() {
             "It never ran."
         } else {
@@ -183,7 +187,7 @@ async fn runs(visit: &Visit, job: &Job, choice: &Choice) -> Result<Markup, Error
             (log::tail(visit, chosen, choice.errors).await)
         }
         @if let Some(stats) = stats { (charts(&stats, chosen)) }
-        @if attempts.len() > 1 { (task::attempts(&attempts, Some(chosen), &path)) }
+        @if attempts.len() > 1 { (attempts::table(&attempts, Some(chosen), &path)) }
     })
 }
 

@@ -8,13 +8,14 @@ use isotach_server::{Error, JobId};
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::log::{self, PATIENCE, Source};
+use super::download::{self, PATIENCE, Source, TEXT};
 use crate::amounts::bytes;
-use crate::portal::words::{clock, number, segment, sentence, url};
+use crate::portal::addresses::{segment, url};
+use crate::portal::times::clock;
+use crate::portal::words::{number, sentence};
 use crate::portal::{Routes, Visit};
 
 const MOST_FILES: usize = 100;
-const TEXT: &str = "text/plain; charset=utf-8";
 
 #[derive(Deserialize)]
 struct Choice {
@@ -43,7 +44,7 @@ async fn file(visit: Visit, Path(job): Path<u64>, Query(Choice { path, save }): 
     let name = segment(path.rsplit('/').next().unwrap_or_default()).replace('*', "%2A");
     let disposition =
         format!("{}; filename*=UTF-8''{name}", if kind.is_some() { "inline" } else { "attachment" });
-    log::sent(visit, Source::File { job, path }, kind.unwrap_or("application/octet-stream"), disposition)
+    download::send(visit, Source::File { job, path }, kind.unwrap_or("application/octet-stream"), disposition)
         .await
 }
 

@@ -4,14 +4,17 @@ use axum::extract::Query;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use isotach_proto::client::{Job, JobSearch, JobsFound};
-use isotach_server::{Caller, Error, Role, wall_time};
+use isotach_server::{Caller, Error, Role, wall_time, with_subject};
 use isotach_workflow::{Request, Span};
 use maud::{Markup, html};
 use serde::Deserialize;
 
+use crate::portal::addresses::url;
 use crate::portal::form::given;
 use crate::portal::parts::{gauge, length_of, nodes_of, pager, tabs};
-use crate::portal::words::{self, badge, clock, from_now, length, sentence, time, url};
+use crate::portal::states::badge;
+use crate::portal::times::{clock, from_now, length, time};
+use crate::portal::words::{self, sentence};
 use crate::portal::{Audience, Page, Routes, Section, Visit};
 
 const STAGES: [(&str, &str, &str); 3] = [
@@ -120,7 +123,7 @@ fn card(
                 @if choice.state.is_empty() && found.next.is_some() { a href=(choice.url(state, None)) { "All " (state) " jobs" } }
             }
             @if !found.jobs.is_empty() { (table(&found.jobs, sees_all)) }
-            @else if found.next.is_some() { p.none { "None among the 5,000 that were looked at. There are more to look through." } }
+            @else if found.next.is_some() { p.none { "None among those that were looked at. There are more to look through." } }
             @else { p.none { "None." } }
             @if !choice.state.is_empty() {
                 (pager("", [
@@ -141,7 +144,7 @@ pub fn table(jobs: &[Job], names_users: bool) -> Markup {
                 td.main {
                     a.name href={ "/jobs/" (job.id) } { (job.name) }
                     span.under {
-                        "#" (number(job))
+                        "#" (job.label())
                         @if names_users { " · " a href=(url("/jobs", &[("user", &job.user)])) { (job.user) } }
                         @if let Some(project) = &job.project { " · " (project) }
                     }
@@ -154,19 +157,13 @@ pub fn table(jobs: &[Job], names_users: bool) -> Markup {
     }
 }
 
-/// `12`, or `12_3` for an element of an array.
-pub fn number(job: &Job) -> String {
-    job.element_of.zip(job.index).map_or(job.id.to_string(), |(array, index)| format!("{array}_{index}"))
-}
-
 pub fn job_badge(job: &Job) -> Markup {
     badge(if job.held { "held" } else { &job.state })
 }
 
-/// Why a job waits. Some reasons read on from its name.
+/// Why a job waits, as a sentence.
 pub fn reason(why: &str) -> Markup {
-    let lacks_subject = ["is ", "has ", "waits ", "would ", "may "].iter().any(|verb| why.starts_with(verb));
-    sentence(&words::capitalized(&if lacks_subject { format!("it {why}") } else { why.into() }))
+    sentence(&words::capitalized(&with_subject(why)))
 }
 
 fn progress(job: &Job) -> Markup {

@@ -1,53 +1,27 @@
 //! An attempt's log: its end within a page, and the whole of it as plain text.
 
-use std::time::Duration;
-
-use axum::body::Body;
 use axum::extract::{Path, Query};
-use axum::http::header;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::routing::get;
-use isotach_proto::client::{Attempt, JobFileRequest, LogPiece, LogRequest};
-use isotach_server::{Caller, Error, Role};
+use isotach_proto::client::{Attempt, LogPiece};
+use isotach_server::{Caller, Role};
 use maud::{Markup, html};
 use serde::Deserialize;
-use tokio_stream::wrappers::ReceiverStream;
 
+use super::download::{self, PATIENCE, Source, TEXT};
 use crate::portal::words::sentence;
 use crate::portal::{Routes, Visit};
 
 const TAIL_BYTES: u32 = 32 << 10;
-/// The rest of the page must not wait long for a node that hangs.
-pub const PATIENCE: Duration = Duration::from_secs(2);
 
 pub fn routes() -> Routes {
     Routes::new().route("/attempts/{id}/log", get(whole))
-}
-
-/// What is read from a node, a piece at a time.
-#[derive(Clone)]
-pub enum Source {
-    Log { attempt: String, errors: bool },
-    File { job: u64, path: String },
 }
 
 #[derive(Deserialize)]
 struct Choice {
     #[serde(default)]
     errors: bool,
-}
-
-async fn read(visit: &Visit, source: Source, offset: Option<u64>, max_bytes: u32) -> Result<LogPiece, Error> {
-    match source {
-        Source::Log { attempt, errors } => {
-            let request = LogRequest { attempt, offset, max_bytes, errors };
-            visit.call("ReadLog", |api| async move { api.log(request).await }).await
-        }
-        Source::File { job, path } => {
-            let request = JobFileRequest { id: job, path, offset: offset.unwrap_or(0), max_bytes };
-            visit.call("ReadJobFile", |api| async move { api.job_file(request).await }).await
-        }
-    }
 }
 
 pub fn heading(attempt: Option<&Attempt>, caller: &Caller, errors: bool) -> Markup {
@@ -65,7 +39,7 @@ pub fn heading(attempt: Option<&Attempt>, caller: &Caller, errors: bool) -> Mark
 
 pub async fn tail(visit: &Visit, attempt: &Attempt, errors: bool) -> Markup {
     let source = Source::Log { attempt: attempt.id.clone(), errors };
-    match tokio::time::timeout(PATIENCE, read(visit, source, None, TAIL_BYTES)).await {
+    match tokio::time::timeout(PATIENCE, download::read(visit, source, None, TAIL_BYTES)).await {
         Err(_) => html! { p.note.warn { "The node that holds the log does not answer." } },
         Ok(Err(error)) => html! { p.note.warn { (sentence(&error.to_string())) } },
         Ok(Ok(piece)) if piece.data.is_empty() => html! { p.none { "It has printed nothing." } },
@@ -89,31 +63,7 @@ async fn whole(
     Path(attempt): Path<String>,
     Query(Choice { errors }): Query<Choice>,
 ) -> Response {
-    sent(visit, Source::Log { attempt, errors }, "text/plain; charset=utf-8", "inline".into()).await
-}
-
-/// As much as there is now, a piece at a time.
-pub async fn sent(visit: Visit, source: Source, kind: &str, disposition: String) -> Response {
-    let mut piece = match read(&visit, source.clone(), Some(0), 0).await {
-        Ok(first) => first,
-        Err(error) => return visit.show(None, Err(error)),
-    };
-    let (pieces, body) = tokio::sync::mpsc::channel(1);
-    tokio::spawn(async move {
-        let size = piece.size;
-        loop {
-            let (next, is_empty) = (piece.offset + piece.data.len() as u64, piece.data.is_empty());
-            if is_empty || pieces.send(Ok(piece.data)).await.is_err() || next >= size {
-                return;
-            }
-            piece = match read(&visit, source.clone(), Some(next), 0).await {
-                Ok(piece) => piece,
-                Err(error) => return drop(pieces.send(Err(error)).await),
-            };
-        }
-    });
-    let headers = [(header::CONTENT_TYPE, kind), (header::CONTENT_DISPOSITION, &disposition)];
-    (headers, Body::from_stream(ReceiverStream::new(body))).into_response()
+    download::send(visit, Source::Log { attempt, errors }, TEXT, "inline".into()).await
 }
 
 #[cfg(test)]

@@ -1,10 +1,12 @@
-//! One module for each page, with its routes.
+//! One module for each page, with its routes. `attempts`, `download` and `log` serve tasks and jobs alike.
 
 mod alarms;
+mod attempts;
 mod capacity;
 mod cycle;
 mod cycles;
 mod deadlines;
+mod download;
 mod input;
 mod job;
 mod job_files;

@@ -12,8 +12,11 @@ use serde::Deserialize;
 use super::nodes::{mount_badge, space};
 use crate::amounts::{mib, rate};
 use crate::charts::Trend;
-use crate::portal::parts::{amount, confirmed, length_of, node_url, tabs};
-use crate::portal::words::{Place, badge, clock, from_now, time, url};
+use crate::portal::addresses::{Place, node_url, url};
+use crate::portal::parts::{confirmed, length_of, tabs};
+use crate::portal::states::badge;
+use crate::portal::times::{clock, from_now, time};
+use crate::portal::words::amount;
 use crate::portal::{Audience, Page, Routes, Section, Visit};
 
 #[derive(Deserialize)]

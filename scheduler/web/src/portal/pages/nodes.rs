@@ -8,9 +8,12 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use crate::amounts::{mib, rate};
+use crate::portal::addresses::{node_url, url};
 use crate::portal::form::given;
-use crate::portal::parts::{amount, figure, gauge, no_nodes, node_url, pager, percent, tabs};
-use crate::portal::words::{self, badge, badge_saying, clock, number, url};
+use crate::portal::parts::{figure, gauge, no_nodes, pager, tabs};
+use crate::portal::states::{badge, badge_saying, tone};
+use crate::portal::times::clock;
+use crate::portal::words::{amount, number, percent};
 use crate::portal::{Audience, Page, Routes, Section, Visit};
 
 const ROWS: u32 = 50;
@@ -117,7 +120,7 @@ fn map(blocks: &[NodeBlock]) -> Markup {
     let size = blocks.iter().map(|block| block.nodes).max().unwrap_or(1);
     let is_named = blocks.len() <= MOST_NAMED;
     let cell = |block: &NodeBlock| {
-        let (class, sign) = words::tone(&block.state);
+        let (class, sign) = tone(&block.state);
         let given = format!("{} of its cores given out", percent(block.in_use, 1.0));
         let (address, tip) = match block.nodes {
             1 => (node_url(&block.first), format!("{}: {}, {given}", block.first, block.state)),

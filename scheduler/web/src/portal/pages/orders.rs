@@ -10,10 +10,13 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::typed;
+use crate::aside::aside;
+use crate::failure::Failure;
+use crate::portal::addresses::{Place, url};
 use crate::portal::form::given;
-use crate::portal::words::{self, Place, badge, sentence, url};
+use crate::portal::states::badge;
+use crate::portal::words::{self, sentence};
 use crate::portal::{Page, Routes, Section, Visit};
-use crate::rest::{Failure, aside};
 
 const MOST_ROWS: usize = 60;
 /// Beside those that it would change.

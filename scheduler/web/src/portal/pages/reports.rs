@@ -14,9 +14,12 @@ use serde::Deserialize;
 use super::capacity::{USES, layers, swatch, total};
 use super::typed;
 use crate::charts::Stack;
+use crate::portal::addresses::{Place, url};
 use crate::portal::form::given;
-use crate::portal::parts::{amount, figure, gauge, percent, tabs};
-use crate::portal::words::{Place, badge_saying, length, number, sentence, time, url};
+use crate::portal::parts::{figure, gauge, tabs};
+use crate::portal::states::badge_saying;
+use crate::portal::times::{length, time};
+use crate::portal::words::{amount, number, percent, sentence};
 use crate::portal::{Page, Routes, Section, Visit};
 
 const PERIODS: [(&str, &str); 3] = [("24h", "24 hours"), ("7d", "7 days"), ("30d", "30 days")];

@@ -12,8 +12,10 @@ use isotach_server::{Error, check_parameter};
 use isotach_workflow::{Span, Time, counted, parse_memory_mib};
 use maud::{Markup, html};
 
+use crate::portal::addresses::segment;
 use crate::portal::form::{Entries, Fields};
-use crate::portal::words::{capitalized, length, segment};
+use crate::portal::times::length;
+use crate::portal::words::capitalized;
 use crate::portal::{LARGEST_FORM, Page, Routes, Section, Visit, assets};
 
 const MOST_GAPS: usize = 6;
@@ -130,11 +132,13 @@ async fn submit_script(visit: Visit, form: Multipart) -> Response {
         let list = templates(&visit).await?;
         let (mut entries, mut upload) = (Entries::default(), None);
         if let Err(error) = receive(form, &mut entries, &mut upload).await {
-            let is_large = error.status() == StatusCode::PAYLOAD_TOO_LARGE;
-            entries.fault(
-                "file",
-                if is_large { "it is larger than the limit of 4 MiB".into() } else { error.body_text() },
-            );
+            let fault = match error.status() {
+                StatusCode::PAYLOAD_TOO_LARGE => {
+                    format!("it is larger than the limit of {} MiB", MAX_SCRIPT_BYTES >> 20)
+                }
+                _ => error.body_text(),
+            };
+            entries.fault("file", fault);
         }
         // A browser forgets the file if the form comes back, so its text is kept in the box.
         if let Some(script) = &upload {

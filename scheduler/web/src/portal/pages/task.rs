@@ -5,18 +5,20 @@ use std::time::Duration;
 use axum::extract::{Path, Query};
 use axum::response::Response;
 use axum::routing::get;
-use isotach_proto::client::{Attempt, Explanation, PastRun, Task, TaskDetail, TaskRequest};
-use isotach_server::{Caller, Error};
+use isotach_proto::client::{Explanation, PastRun, Task, TaskDetail, TaskRequest};
+use isotach_server::{Caller, Error, Role};
 use isotach_workflow::{Request, Span};
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::cycle::{task_badge, trail};
 use super::deadlines::{margin, standing};
-use super::{input, log, orders, typed};
+use super::{attempts, input, log, orders, typed};
 use crate::charts::{self, Column};
-use crate::portal::parts::{length_of, nodes_of};
-use crate::portal::words::{self, Place, badge_saying, clock, exact_clock, length, sentence, time, url};
+use crate::portal::addresses::{Place, url};
+use crate::portal::states::badge_saying;
+use crate::portal::times::{clock, cycle_name, exact_clock, length, time};
+use crate::portal::words::sentence;
 use crate::portal::{Audience, Page, Routes, Section, Visit};
 
 /// Questions take turns, and the rest of the page must not wait for someone's what-if.
@@ -25,7 +27,8 @@ const WHY_PATIENCE: Duration = Duration::from_secs(2);
 #[derive(Deserialize)]
 struct Choice {
     /// Whose log is shown. By default the latest.
-    attempt: Option<String>,
+    #[serde(default)]
+    attempt: String,
 }
 
 pub fn routes() -> Routes {
@@ -49,11 +52,9 @@ async fn task(
         };
         let task = detail.task.clone().unwrap_or_default();
         let place = asked.with(&task.name);
-        let chosen = detail.attempts.iter().rfind(|it| choice.attempt.as_ref().is_none_or(|id| *id == it.id));
+        let chosen = attempts::chosen(&detail.attempts, &choice.attempt);
         let log = match chosen {
-            Some(attempt) if visit.caller.role >= isotach_server::Role::Operator => {
-                log::tail(&visit, attempt, false).await
-            }
+            Some(attempt) if visit.caller.role >= Role::Operator => log::tail(&visit, attempt, false).await,
             Some(_) => html! { p.none { "Reading a task's log needs the role operator." } },
             None => html! { p.none { "It has not started." } },
         };
@@ -61,7 +62,7 @@ async fn task(
             header.page { (trail(place)) h1 { (task.name) } (task_badge(&task)) (actions(&task, &detail, place, &visit.caller)) }
             (why(&visit, place).await)
             div #panels .desk {
-                div.column { (attempts(&detail.attempts, chosen, &place.url())) section #log .card { (log::heading(chosen, &visit.caller, false)) (log) } }
+                div.column { (attempts::table(&detail.attempts, chosen, &place.url())) section #log .card { (log::heading(chosen, &visit.caller, false)) (log) } }
                 div.column { (facts(&task, &detail)) (history(&detail)) }
             }
         };
@@ -114,37 +115,6 @@ fn actions(task: &Task, detail: &TaskDetail, place: Place, caller: &Caller) -> M
     }
 }
 
-/// Each leads to the page at `path`, with its own log.
-pub fn attempts(attempts: &[Attempt], chosen: Option<&Attempt>, path: &str) -> Markup {
-    let row = |attempt: &Attempt| {
-        let state = match (&attempt.ended, attempt.exit_code) {
-            (None, _) => "running",
-            (_, Some(0)) => "succeeded",
-            _ => "failed",
-        };
-        html! {
-            tr id={ "attempt-" (attempt.id) } aria-current=[chosen.filter(|it| it.id == attempt.id).map(|_| "true")] {
-                td { a href=(url(path, &[("attempt", &attempt.id)])) { "Try " (attempt.try_number) } }
-                td { (badge_saying(state, attempt.outcome.as_deref().unwrap_or("running"))) }
-                td { (exact_clock(&attempt.started)) }
-                td.number { (length_of(attempt)) }
-                td { (nodes_of(attempt)) }
-            }
-        }
-    };
-    html! {
-        @if !attempts.is_empty() {
-            section #attempts .card {
-                h2 { "Attempts" }
-                div.scroll { table {
-                    thead { tr { th { "Log" } th { "Outcome" } th { "Started" } th.number { "Took" } th { "Nodes" } } }
-                    tbody { @for attempt in attempts.iter().rev() { (row(attempt)) } }
-                } }
-            }
-        }
-    }
-}
-
 fn facts(task: &Task, detail: &TaskDetail) -> Markup {
     let times = [
         ("Started", &task.started),
@@ -182,7 +152,7 @@ fn history(detail: &TaskDetail) -> Markup {
         failed: run.state != "succeeded",
         tip: format!(
             "{}: {} after {}",
-            words::cycle_name(time(&run.cycle)),
+            cycle_name(time(&run.cycle)),
             run.state,
             length(Span::from_secs_f64(run.runtime_s))
         ),

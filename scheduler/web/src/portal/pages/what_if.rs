@@ -10,10 +10,12 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::typed;
+use crate::aside::aside;
 use crate::portal::form::given;
-use crate::portal::words::{self, badge, clock, sentence};
+use crate::portal::states::badge;
+use crate::portal::times::clock;
+use crate::portal::words::{self, sentence};
 use crate::portal::{Page, Routes, Section, Visit};
-use crate::rest::aside;
 
 const MOST_ROWS: usize = 60;
 

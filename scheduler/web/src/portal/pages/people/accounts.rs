@@ -8,12 +8,11 @@ use axum::routing::{get, post};
 use isotach_proto::client::{FairnessChange, FairnessRules, User, UserTerms};
 use isotach_server::{Error, Role};
 use maud::{Markup, html};
-use serde::Deserialize;
 
-use super::{header, projects, quotas, rules, usage};
+use super::{Search, header, projects, quotas, rules, usage};
+use crate::portal::addresses::{url, user_url};
 use crate::portal::form::{Entries, Fields};
-use crate::portal::parts::user_url;
-use crate::portal::words::{number, url};
+use crate::portal::words::number;
 use crate::portal::{Page, Routes, Section, Visit};
 
 const EVERYONE: &str = "*";
@@ -25,12 +24,6 @@ const ROLES: [(&str, &str); 5] = [
     ("administrator", "administrator: also manages users"),
     ("none", "none: is shut out"),
 ];
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Choice {
-    find: String,
-}
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -60,9 +53,9 @@ fn terms_of(rules: &FairnessRules, name: &str) -> UserTerms {
     named(name).unwrap_or_else(|| UserTerms { name: name.into(), present, ..defaults() })
 }
 
-async fn list(visit: Visit, Query(Choice { find }): Query<Choice>) -> Response {
+async fn list(visit: Visit, Query(search): Query<Search>) -> Response {
     let page = match visit.caller.role >= Role::Operator {
-        true => list_page(&visit, &find, &Entries::default()).await,
+        true => list_page(&visit, &search, &Entries::default()).await,
         false => account_page(&visit, &visit.caller.name, None).await,
     };
     visit.show(Some(Section::Users), page)
@@ -90,7 +83,7 @@ async fn add(visit: Visit, Form(fields): Form<Fields>) -> Response {
         Err(Error::Invalid(why) | Error::Refused(why)) => entries.fault("name", why),
         Err(error) => return visit.show(Some(Section::Users), Err(error)),
     }
-    entries.shown(&visit, Section::Users, list_page(&visit, "", &entries).await)
+    entries.shown(&visit, Section::Users, list_page(&visit, &Search::default(), &entries).await)
 }
 
 async fn set_role(visit: Visit, Path(name): Path<String>, Form(fields): Form<Fields>) -> Response {
@@ -108,12 +101,11 @@ async fn set_terms(visit: Visit, Path(name): Path<String>, Form(fields): Form<Fi
     entries.shown(&visit, Section::Users, account_page(&visit, &name, Some(&entries)).await)
 }
 
-async fn list_page(visit: &Visit, find: &str, entries: &Entries) -> Result<Page, Error> {
+async fn list_page(visit: &Visit, search: &Search, entries: &Entries) -> Result<Page, Error> {
     let (roles, rules) = (roles(visit).await?, rules(visit).await?);
     let mut names: Vec<&str> =
         roles.keys().chain(rules.users.iter().map(|user| &user.name)).map(String::as_str).collect();
-    let wanted = find.trim().to_lowercase();
-    names.retain(|name| name.to_lowercase().contains(&wanted));
+    names.retain(|name| search.finds(name));
     names.sort_unstable();
     names.dedup();
     let row = |name: &str| {
@@ -130,7 +122,7 @@ async fn list_page(visit: &Visit, find: &str, entries: &Entries) -> Result<Page,
             section #accounts .card {
                 div.controls {
                     h2 { "Accounts" small { "with what each holds now" } }
-                    form.search role="search" action="/users" { input type="search" name="find" value=(find) placeholder="Name" aria-label="Part of a name"; button { "Find" } }
+                    (search.form("/users"))
                 }
                 @if names.is_empty() { p.none { "None." } } @else {
                     table.listing {

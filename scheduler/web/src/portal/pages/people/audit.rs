@@ -8,9 +8,12 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::header;
+use crate::portal::addresses::url;
 use crate::portal::form::given;
 use crate::portal::parts::pager;
-use crate::portal::words::{badge, badge_saying, exact_clock, number, url};
+use crate::portal::states::{badge, badge_saying};
+use crate::portal::times::exact_clock;
+use crate::portal::words::number;
 use crate::portal::{Page, Routes, Section, Visit};
 
 const ROWS: u32 = 50;

@@ -10,6 +10,7 @@ mod usage;
 use isotach_proto::client::FairnessRules;
 use isotach_server::{Caller, Error, Role};
 use maud::{Markup, html};
+use serde::Deserialize;
 
 use crate::portal::parts::tabs;
 use crate::portal::{Routes, Visit};
@@ -22,6 +23,28 @@ const PARTS: [(&str, &str, &str); 5] = [
     ("/tokens", "Tokens", "ListTokens"),
     ("/audit", "Audit log", "ReadAudit"),
 ];
+
+/// For part of a name, in any case.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Search {
+    find: String,
+}
+
+impl Search {
+    fn finds(&self, name: &str) -> bool {
+        name.to_lowercase().contains(&self.find.trim().to_lowercase())
+    }
+
+    fn form(&self, path: &str) -> Markup {
+        html! {
+            form.search role="search" action=(path) {
+                input type="search" name="find" value=(self.find) placeholder="Name" aria-label="Part of a name";
+                button { "Find" }
+            }
+        }
+    }
+}
 
 pub fn routes() -> Routes {
     accounts::routes()

@@ -6,23 +6,17 @@ use axum::routing::{get, post};
 use isotach_proto::client::{FairnessChange, Project};
 use isotach_server::Error;
 use maud::{Markup, html};
-use serde::Deserialize;
 
-use super::{header, quotas, rules, usage};
+use super::{Search, header, quotas, rules, usage};
+use crate::portal::addresses::segment;
 use crate::portal::form::{Entries, Fields};
-use crate::portal::parts::{confirmed, gauge, percent};
-use crate::portal::words::{number, segment};
+use crate::portal::parts::{confirmed, gauge};
+use crate::portal::words::{number, percent};
 use crate::portal::{Page, Routes, Section, Visit};
 
 const MOST_ROWS: usize = 100;
 const MOST_MEMBERS_NAMED: usize = 4;
 const MEMBERS_HELP: &str = "Names with commas between, or * for everyone.";
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Choice {
-    find: String,
-}
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -44,8 +38,8 @@ async fn change(visit: &Visit, name: &str, settings: Fields, remove: bool) -> Re
     visit.call("SetProject", |api| async move { api.set_project(change).await }).await.map(drop)
 }
 
-async fn list(visit: Visit, Query(Choice { find }): Query<Choice>) -> Response {
-    visit.show(Some(Section::Users), list_page(&visit, &find, &Entries::default()).await)
+async fn list(visit: Visit, Query(search): Query<Search>) -> Response {
+    visit.show(Some(Section::Users), list_page(&visit, &search, &Entries::default()).await)
 }
 
 async fn one(visit: Visit, Path(name): Path<String>) -> Response {
@@ -68,7 +62,7 @@ async fn add(visit: Visit, Form(fields): Form<Fields>) -> Response {
         Err(Error::Invalid(why)) if !why.starts_with("members: ") => entries.fault("name", why),
         Err(error) => entries.refuse(error),
     }
-    entries.shown(&visit, Section::Users, list_page(&visit, "", &entries).await)
+    entries.shown(&visit, Section::Users, list_page(&visit, &Search::default(), &entries).await)
 }
 
 async fn save(visit: Visit, Path(name): Path<String>, Form(fields): Form<Fields>) -> Response {
@@ -101,10 +95,10 @@ fn share(project: &Project) -> Markup {
     gauge(html! { (percent(recent, 1.0)) ", target " (percent(project.target, 1.0)) }, recent, 1.0, "calm")
 }
 
-async fn list_page(visit: &Visit, find: &str, entries: &Entries) -> Result<Page, Error> {
-    let (mut projects, wanted) = (rules(visit).await?.projects, find.trim().to_lowercase());
+async fn list_page(visit: &Visit, search: &Search, entries: &Entries) -> Result<Page, Error> {
+    let mut projects = rules(visit).await?.projects;
     let has_none = projects.is_empty();
-    projects.retain(|project| project.name.to_lowercase().contains(&wanted));
+    projects.retain(|project| search.finds(&project.name));
     let body = html! {
         (header(&visit.caller, "/projects"))
         div.desk[visit.caller.may_call("SetProject")] {
@@ -113,7 +107,7 @@ async fn list_page(visit: &Visit, find: &str, entries: &Entries) -> Result<Page,
             } @else { section #projects .card {
                 div.controls {
                     h2 { "Projects" small { "with what each holds now" } }
-                    form.search role="search" action="/projects" { input type="search" name="find" value=(find) placeholder="Name" aria-label="Part of a name"; button { "Find" } }
+                    (search.form("/projects"))
                 }
                 table.listing {
                     thead { tr { th { "Project" } th { "Part of recent use" } @for name in quotas::NAMES { th { (name) } } } }

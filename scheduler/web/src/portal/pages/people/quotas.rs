@@ -4,7 +4,8 @@ use isotach_proto::client::{PresentUse, Quotas};
 use maud::{Markup, html};
 
 use crate::portal::form::{Entries, Fields};
-use crate::portal::parts::{amount, gauge};
+use crate::portal::parts::gauge;
+use crate::portal::words::amount;
 
 pub const NAMES: [&str; 4] = ["Nodes", "Running jobs", "Waiting jobs", "Node-hours"];
 pub const NOTE: &str =

@@ -9,9 +9,11 @@ use isotach_workflow::Span;
 use maud::{Markup, html};
 
 use super::header;
+use crate::portal::addresses::user_url;
 use crate::portal::form::{Entries, Fields};
-use crate::portal::parts::{confirmed, user_url};
-use crate::portal::words::{clock, from_now, number};
+use crate::portal::parts::confirmed;
+use crate::portal::times::{clock, from_now};
+use crate::portal::words::number;
 use crate::portal::{Page, Routes, Section, Visit};
 
 const MOST_ROWS: usize = 100;

@@ -10,9 +10,11 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::header;
+use crate::portal::addresses::url;
 use crate::portal::pages::typed;
-use crate::portal::parts::{amount, figure, gauge, percent, tabs};
-use crate::portal::words::{length, number, time, url};
+use crate::portal::parts::{figure, gauge, tabs};
+use crate::portal::times::{length, time};
+use crate::portal::words::{amount, number, percent};
 use crate::portal::{Page, Routes, Section, Visit};
 
 const GROUPINGS: [(&str, &str); 4] =

@@ -1,6 +1,6 @@
 //! A text that is kept up to date: drawn in place on a terminal, and printed when it changes in a pipe.
 
-use std::io::{self, Write};
+use std::io;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -13,17 +13,17 @@ const HOME: &str = "\x1b[H";
 const CLEAR_REST_OF_LINE: &str = "\x1b[K";
 const CLEAR_BELOW: &str = "\x1b[J";
 
-/// Runs until it is interrupted. It leaves the terminal's modes alone, so there is nothing to restore.
+/// Runs until it is interrupted or unread. It leaves the terminal's modes alone, so there is nothing to restore.
 /// The first line of a text is its heading, whose change alone is no news.
-pub fn watch(mut look: impl FnMut() -> Result<String>) -> Result<std::convert::Infallible> {
+pub fn watch(mut look: impl FnMut() -> Result<String>) -> Result<()> {
     let mut text = look()?;
     let size = || Term::stdout().size_checked().filter(|_| output::is_live_terminal());
     if let Some((rows, _)) = size() {
         // What was on the screen scrolls away and is not lost.
-        write!(io::stdout(), "{}", "\n".repeat(rows.into()))?;
+        output::raw("\n".repeat(rows.into()).as_bytes())?;
     }
     let mut shown = None;
-    loop {
+    while !output::has_reader_gone() {
         let body = text.split_once('\n').map(|(_, body)| body.to_owned());
         match size() {
             Some((rows, columns)) => draw(&text, rows.into(), columns.into())?,
@@ -38,6 +38,7 @@ pub fn watch(mut look: impl FnMut() -> Result<String>) -> Result<std::convert::I
             text => text?,
         };
     }
+    Ok(())
 }
 
 fn draw(text: &str, rows: usize, columns: usize) -> io::Result<()> {
@@ -63,6 +64,5 @@ fn draw(text: &str, rows: usize, columns: usize) -> io::Result<()> {
         };
         frame += &format!("{painted} {CLEAR_REST_OF_LINE}\n");
     }
-    let mut terminal = io::stdout().lock();
-    write!(terminal, "{frame}{CLEAR_BELOW}").and_then(|()| terminal.flush())
+    output::raw((frame + CLEAR_BELOW).as_bytes())
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::output::one_line;
+use super::one_line;
 
 const GAP: usize = 2;
 
@@ -57,6 +57,18 @@ impl Table {
         }
         self.widths[column] = self.widths[column].max(width);
     }
+}
+
+/// Plain columns, with those in `numeric` set to the right. `header` may be empty.
+pub fn table(header: &[&str], numeric: Range<usize>, rows: Vec<Vec<String>>) -> String {
+    let mut table = Table::default();
+    if !header.is_empty() {
+        table.add(header);
+    }
+    rows.into_iter().for_each(|row| table.add(row));
+    let mut text = String::new();
+    table.write(&mut text, "\n", numeric);
+    text.strip_prefix('\n').unwrap_or_default().into()
 }
 
 fn width(cell: &str) -> usize {

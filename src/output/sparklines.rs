@@ -1,6 +1,4 @@
-//! Measured amounts and series, in a terminal.
-
-pub use isotach_web::amounts::{mib, rate};
+//! A series of measurements as a line of bars.
 
 /// A line of bars is at most this long.
 const WIDTH: usize = 60;

@@ -1,20 +1,19 @@
 //! `isotach jobs`: lists jobs, or shows some in detail.
 
+mod named;
+
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use futures_util::{StreamExt, stream};
 use isotach_proto::client::{Job, JobArray, JobsRequest};
 use isotach_workflow::{Request, Span, counted};
 use serde::Serialize;
 
-use crate::client::{Client, Target, reply};
+pub use self::named::{each_job, find, find_single};
+use crate::client::{Target, reply};
 use crate::output;
-use crate::wording::{clock, elapsed, nodes, without_todays_date};
-
-/// Changes that reach the scheduler together share one write to its disk.
-const CALLS_AT_ONCE: usize = 256;
+use crate::output::wording::{clock, elapsed, nodes, without_todays_date};
 
 /// List jobs, and say why they wait and until when
 ///
@@ -63,48 +62,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
             output::line(output::table(&header, 5..8, jobs.iter().map(row).collect()))?;
         }
         Ok(ExitCode::SUCCESS)
-    })
-}
-
-/// Without why it waits.
-pub async fn find(client: &mut Client, name: &str) -> Result<Job> {
-    let request = JobsRequest { names: vec![name.into()], brief: true, ..Default::default() };
-    Ok(reply(client.list_jobs(request).await)?.jobs.swap_remove(0))
-}
-
-/// Does `act` to each job, also after a failure, and says that they are `done`.
-pub fn each_job(
-    target: &Target,
-    names: &[String],
-    done: &str,
-    json: bool,
-    act: impl AsyncFn(&mut Client, u64) -> Result<()>,
-) -> Result<ExitCode> {
-    target.with_client(async |client| {
-        let (client, act, mut ids) = (&*client, &act, Vec::new());
-        let found = stream::iter(names).map(async |name| (name, find(&mut client.clone(), name).await));
-        let acted = found.buffered(CALLS_AT_ONCE).map(async |(name, job): (_, Result<Job>)| {
-            let acted = async {
-                let id = job?.id;
-                act(&mut client.clone(), id).await.map(|()| id)
-            };
-            (name, acted.await)
-        });
-        let mut acted = acted.buffered(CALLS_AT_ONCE);
-        while let Some((name, acted)) = acted.next().await {
-            match acted {
-                Ok(id) if json => ids.push(id),
-                Ok(id) => {
-                    ids.push(id);
-                    output::line(format_args!("{done} job {name}"))?;
-                }
-                Err(error) => output::warn(format_args!("error: {error}")),
-            }
-        }
-        if json {
-            output::json(&serde_json::json!({ done: ids }))?;
-        }
-        Ok(ExitCode::from(u8::from(ids.len() < names.len())))
     })
 }
 

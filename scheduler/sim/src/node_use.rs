@@ -42,20 +42,3 @@ fn spread(parts: &mut [f64], from: f64, to: f64, nodes: f64) {
         *part += nodes * (to.min(at as f64 + 1.0) - from.max(at as f64));
     }
 }
-
-/// The most nodes that tasks held at once, if those that share nodes were packed perfectly.
-pub fn peak_task_nodes(scenario: &Scenario, history: &History) -> u32 {
-    let tasks = history.stretches.iter().filter(|stretch| stretch.task().is_some());
-    let mut changes: Vec<(Time, i64)> = tasks
-        .flat_map(|stretch| {
-            let cores = (scenario.share(stretch.request) * f64::from(scenario.node.cores)).round() as i64;
-            [(stretch.start, cores), (stretch.end, -cores)]
-        })
-        .collect();
-    changes.sort_unstable();
-    let held = changes.iter().scan(0, |held, (_, change)| {
-        *held += change;
-        Some(*held)
-    });
-    held.max().unwrap_or(0).cast_unsigned().div_ceil(scenario.node.cores.into()) as u32
-}

@@ -13,16 +13,13 @@ const LEEWAY: Span = Span::MINUTE;
 /// A cycle's reservation may reach this far either side of the time that its tasks in fact took.
 const RESERVATION_MARGIN: Span = Span::HOUR;
 
-/// A time in which a job waited, and a pool had the idle nodes for it throughout.
-#[derive(Clone, Debug)]
-pub struct IdleWait {
-    pub job: usize,
-    pub pool: usize,
-    pub from: Time,
-    pub to: Time,
+/// A time in which a job waited, and a pool had the idle nodes for it throughout. The worse comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum IdleWait {
+    Needless,
     /// The nodes were being gathered for a wider job: one that was waiting then, and that started in this pool
     /// before this job's time limit would have been over.
-    pub for_a_wider_job: bool,
+    ForAWiderJob,
 }
 
 /// Nodes in use from each time on.
@@ -31,7 +28,7 @@ struct Steps(Vec<(Time, i64)>);
 /// One for each wait and pool in which that lasted longer than the site's patience and the copying of the job's
 /// files. Nodes that cycles used within the job's time limit are not idle. Every job counts as one that may run in
 /// every pool, so pools that are run apart show what they leave unused.
-pub fn idle_waits(scenario: &Scenario, site: &Site, history: &History) -> Vec<IdleWait> {
+pub(super) fn idle_waits(scenario: &Scenario, site: &Site, history: &History) -> Vec<IdleWait> {
     let waits = waits(history);
     let mut found = Vec::new();
     for (pool, imagined) in site.imagined().enumerate() {
@@ -62,16 +59,16 @@ pub fn idle_waits(scenario: &Scenario, site: &Site, history: &History) -> Vec<Id
                 jobs.spells_within(most, since, until).into_iter().filter(|&(from, to)| to - from > allowed);
             let spells =
                 spells.filter(|&(from, _)| idle(from, from + allowed) >= i64::from(asked.request.nodes));
-            let judged = spells.map(|(from, to)| {
+            let judged = spells.map(|(from, _)| {
                 let (then, room) = (from + allowed, idle(from, from + allowed));
                 let later = &here[here.partition_point(|it| it.start < then)..];
                 let for_a_wider_job = later.iter().take_while(|it| it.start < then + limit).any(|it| {
                     i64::from(it.request.nodes) > room
                         && it.job().is_some_and(|it| history.jobs[it].entered <= then)
                 });
-                IdleWait { job, pool, from, to, for_a_wider_job }
+                if for_a_wider_job { IdleWait::ForAWiderJob } else { IdleWait::Needless }
             });
-            found.extend(judged.min_by_key(|wait| wait.for_a_wider_job));
+            found.extend(judged.min());
         }
     }
     found

@@ -1,19 +1,32 @@
-//! Writing to the terminal. `println!` panics on a closed pipe, so commands print through here.
+//! Writing to the terminal.
+//!
+//! A reader may go early, as `head` does. `println!` would then panic, whereas what is written through here is
+//! dropped, so that neither what a command does nor its exit code depends on the reader.
+
+pub mod board;
+pub mod sparklines;
+mod table;
+pub mod wording;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::ops::Range;
 
 use isotach_workflow::Problems;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::table::Table;
+pub use self::table::{Table, table};
 
 /// Writes `text` and a newline to standard output, with control characters made harmless.
 pub fn line(text: impl Display) -> io::Result<()> {
-    writeln!(io::stdout().lock(), "{}", printable(&text.to_string()))
+    forgive_closed_pipe(writeln!(io::stdout().lock(), "{}", printable(&text.to_string())))
+}
+
+/// Writes `bytes` to standard output as they are, and at once.
+pub fn raw(bytes: &[u8]) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    forgive_closed_pipe(out.write_all(bytes).and_then(|()| out.flush()))
 }
 
 /// As [`line`], to standard error, where a failure to write leaves nobody to tell.
@@ -24,9 +37,8 @@ pub fn warn(text: impl Display) {
 /// Writes one JSON document to standard output.
 pub fn json(document: &impl Serialize) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    serde_json::to_writer_pretty(&mut out, document)?;
-    writeln!(out)?;
-    out.flush()
+    let written = serde_json::to_writer_pretty(&mut out, document).map_err(io::Error::from);
+    forgive_closed_pipe(written.and_then(|()| writeln!(out)).and_then(|()| out.flush()))
 }
 
 /// Writes those fields of each row that `columns` names, with commas between.
@@ -63,6 +75,12 @@ pub fn problems(problems: &Problems) {
     }
 }
 
+/// Whether nobody can read standard output any more. A command that follows something asks this, to know when to end.
+pub fn has_reader_gone() -> bool {
+    // With no event asked for, only an error or a hang-up is reported.
+    poll(&mut [PollFd::new(&io::stdout(), PollFlags::empty())], Some(&Timespec::default())) == Ok(1)
+}
+
 /// Whether standard output can be redrawn.
 pub fn is_live_terminal() -> bool {
     io::stdout().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
@@ -84,18 +102,6 @@ pub fn one_line(text: &str) -> String {
     escape(text, char::is_control)
 }
 
-/// Plain columns, with those in `numeric` set to the right. `header` may be empty.
-pub fn table(header: &[&str], numeric: Range<usize>, rows: Vec<Vec<String>>) -> String {
-    let mut table = Table::default();
-    if !header.is_empty() {
-        table.add(header);
-    }
-    rows.into_iter().for_each(|row| table.add(row));
-    let mut text = String::new();
-    table.write(&mut text, "\n", numeric);
-    text.strip_prefix('\n').unwrap_or_default().into()
-}
-
 fn escape(text: &str, is_harmful: impl Fn(char) -> bool) -> String {
     let (mut safe, mut rest) = (String::with_capacity(text.len()), text);
     while let Some((at, harmful)) = rest.char_indices().find(|&(_, c)| is_harmful(c)) {
@@ -106,11 +112,6 @@ fn escape(text: &str, is_harmful: impl Fn(char) -> bool) -> String {
     safe + rest
 }
 
-/// Whether the reader of our output has gone, as `head` does. A scheduler that dies breaks a pipe too, and that
-/// must not pass for success.
-pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    let stdout = io::stdout();
-    let mut asked = [PollFd::new(&stdout, PollFlags::empty())];
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-        && poll(&mut asked, Some(&Timespec::default())) == Ok(1)
+fn forgive_closed_pipe(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }

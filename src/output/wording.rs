@@ -7,8 +7,7 @@ use isotach_proto::client::{Alarm, Cycle, Deadline, Fallback, Happening, Input, 
 use isotach_server::wall_time;
 use isotach_workflow::{Span, Time, counted};
 
-use crate::output::one_line;
-use crate::table::Table;
+use super::{Table, one_line};
 
 /// `2027-01-01T06:00:00Z`, without the milliseconds.
 pub fn to_second(time: &str) -> String {
@@ -74,14 +73,14 @@ pub fn count(cycle: &Cycle, state: TaskState) -> u32 {
 }
 
 /// `3 succeeded, 1 running, 8 waiting`
-pub fn counts(cycle: &Cycle) -> String {
+fn counts(cycle: &Cycle) -> String {
     use TaskState::*;
     let states = [Succeeded, Failed, Tolerated, Skipped, Expired, Running, BackOff, Ready, Waiting];
     let present = states.into_iter().filter(|&state| count(cycle, state) > 0);
     present.map(|state| format!("{} {}", count(cycle, state), state.name())).collect::<Vec<_>>().join(", ")
 }
 
-pub fn headline(cycle: &Cycle) -> String {
+fn headline(cycle: &Cycle) -> String {
     let marks = [
         (cycle.research, ", at research priority"),
         (cycle.cold_start, ", cold start"),
@@ -121,6 +120,7 @@ pub fn cycle_with(cycle: &Cycle, tasks: Table) -> String {
     text
 }
 
+/// `post[step=6] +40`, for one that stands for 40 others as well.
 pub fn named(name: &str, alike: u32) -> String {
     if alike > 0 { format!("{name} +{alike}") } else { name.into() }
 }
