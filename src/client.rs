@@ -18,7 +18,7 @@ use tonic::body::Body;
 use tonic::codegen::http;
 use tonic::metadata::MetadataValue;
 use tonic::service::interceptor::InterceptedService;
-use tonic::{Code, Request, Response, Status};
+use tonic::{Code, ConnectError, Request, Response, Status};
 use tower::util::BoxCloneService;
 use tower::{BoxError, ServiceExt};
 
@@ -146,7 +146,7 @@ pub fn with_reason<T>(message: T, reason: &str) -> Request<T> {
 /// Why a call has failed that may succeed later.
 #[derive(Debug, thiserror::Error)]
 pub enum Outage {
-    #[error("the scheduler went away before it answered; the request may or may not have taken effect")]
+    #[error("the scheduler went away or stopped answering; the request may or may not have taken effect")]
     Broken,
     #[error("cannot reach the scheduler: {0}")]
     Gone(String),
@@ -161,10 +161,14 @@ pub fn reply<T>(result: Result<Response<T>, Status>) -> Result<T> {
 }
 
 pub fn refusal(status: Status) -> anyhow::Error {
+    let mut causes = std::iter::successors(status.source(), |&cause| cause.source());
     match status.code() {
         Code::InvalidArgument | Code::OutOfRange => Usage(status.message().into()).into(),
         Code::Unknown | Code::Cancelled => Outage::Broken.into(),
-        Code::Unavailable if status.source().is_some() => Outage::Gone(status.message().into()).into(),
+        Code::Unavailable if causes.any(|it| it.is::<ConnectError>()) => {
+            Outage::Gone(status.message().into()).into()
+        }
+        Code::Unavailable if status.source().is_some() => Outage::Broken.into(),
         Code::Unavailable => Outage::Told(status.message().into()).into(),
         _ => anyhow!("{}", status.message()),
     }

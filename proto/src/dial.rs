@@ -16,7 +16,8 @@ use crate::socket;
 use crate::tls::SCHEDULER_NAME;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const KEEPALIVE: Duration = Duration::from_secs(20);
+/// A call is given up once its scheduler has been silent for so long, though it was pinged halfway.
+pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(40);
 
 /// Where a scheduler listens.
 #[derive(Clone, Debug)]
@@ -41,13 +42,12 @@ impl Address {
             Self::Socket(path) => {
                 let path = path.clone();
                 let connector = tower::service_fn(move |_| std::future::ready(connect(&path)));
-                Endpoint::from_static("http://localhost").connect_with_connector(connector).await
+                endpoint("http://localhost").connect_with_connector(connector).await
             }
             Self::Tls { at, tls } => {
                 let (at, tls) = (at.clone(), TlsConnector::from(tls.clone()));
                 let connector = tower::service_fn(move |_| connect_tls(at.clone(), tls.clone()));
-                let endpoint = Endpoint::from_static("http://isotach").http2_keep_alive_interval(KEEPALIVE);
-                endpoint.keep_alive_timeout(KEEPALIVE).connect_with_connector(connector).await
+                endpoint("http://isotach").connect_with_connector(connector).await
             }
         };
         channel.map_err(system_cause)
@@ -57,6 +57,11 @@ impl Address {
 /// The path of the socket in a scheduler's state folder.
 pub fn socket_of_state(folder: &Path) -> PathBuf {
     folder.join("isotach.sock")
+}
+
+fn endpoint(uri: &'static str) -> Endpoint {
+    let half = LONGEST_SILENCE / 2;
+    Endpoint::from_static(uri).http2_keep_alive_interval(half).keep_alive_timeout(half)
 }
 
 fn connect(path: &Path) -> io::Result<TokioIo<UnixStream>> {

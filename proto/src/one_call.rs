@@ -14,6 +14,7 @@ use tonic::codegen::http::Request;
 use tonic::{Code, Status};
 
 use crate::client::{Submission, Submitted};
+use crate::dial::LONGEST_SILENCE;
 
 /// Before each message: whether it is compressed, and its length.
 const PREFIX_BYTES: usize = 5;
@@ -22,6 +23,7 @@ const WINDOW: u32 = i32::MAX as u32;
 
 /// As the generated client's `submit`. `socket` is in blocking mode.
 pub fn submit(socket: UnixStream, submission: &Submission) -> Result<Submitted, Status> {
+    socket.set_read_timeout(Some(LONGEST_SILENCE))?;
     let mut framed = vec![0];
     framed.extend((submission.encoded_len() as u32).to_be_bytes());
     submission.encode(&mut framed).expect("a Vec grows");
@@ -81,9 +83,11 @@ impl AsyncRead for Wire {
             return Poll::Pending;
         }
         self.socket.flush()?;
-        let count = self.socket.get_mut().read(into.initialize_unfilled_to(into.remaining().min(1024)))?;
-        into.advance(count);
-        Poll::Ready(Ok(()))
+        match self.socket.get_mut().read(into.initialize_unfilled_to(into.remaining().min(1024))) {
+            // A read with a time limit ends so when the command is suspended and resumed.
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => Poll::Pending,
+            read => Poll::Ready(read.map(|count| into.advance(count))),
+        }
     }
 }
 

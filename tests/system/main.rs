@@ -13,6 +13,7 @@ mod cluster;
 mod ecflow;
 mod fetching;
 mod frozen_agent;
+mod frozen_scheduler;
 mod full_disk;
 mod grib_products;
 mod limits;
