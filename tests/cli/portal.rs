@@ -305,6 +305,17 @@ fn a_cycle_that_has_left_memory_is_shown_as_it_last_stood() {
 }
 
 #[test]
+fn an_awaited_input_s_page_lets_an_operator_go_on_without_it() {
+    let (cluster, cycle) = serving("inputs: {obs: {file: obs}}\ntasks: {charts: {needs: obs, run: 'true'}}");
+    let operator = Visitor::by_link(&link(&cluster, &["--role", "operator"]));
+    let page = operator.get(&format!("/cycles/{cycle}/obs")).text;
+    let skip = page.split('"').find(|part| part.starts_with("/order?action=skip")).unwrap();
+    wait_until("the cycle opens", || {
+        operator.get(&skip.replace("&amp;", "&")).text.contains("is cut off now")
+    });
+}
+
+#[test]
 fn what_if_shows_the_deadline_that_late_data_would_break() {
     let (cluster, cycle) = serving(
         "inputs: {obs: {file: obs, expected: 30m}}\ntasks: {charts: {needs: obs, run: 'true', runtime: 1m, deadline: 3h}}",

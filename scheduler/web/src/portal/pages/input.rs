@@ -26,7 +26,9 @@ pub async fn page(visit: &Visit, place: Place<'_>) -> Result<Page, Error> {
             h1 { (place.name) }
             @if let Some(first) = list.inputs.first() { (input_badge(first)) }
             div.buttons.end { @if is_wanted {
-                @if visit.caller.may_call("Operate") { a.button href=(orders::preview_url("satisfy", place, "")) { (orders::verb("satisfy")) "…" } }
+                @if visit.caller.may_call("Operate") { @for action in ["skip", "satisfy"] {
+                    a.button href=(orders::preview_url(action, place, "")) { (orders::verb(action)) "…" }
+                } }
                 a.button href=(url("/what-if", &[("input", &place.id())])) { "What if…" }
             } }
         }
