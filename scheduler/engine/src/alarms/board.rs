@@ -18,6 +18,8 @@ pub struct Board {
     suspected: BTreeMap<String, Time>,
     /// Since when each alarm's trouble has been gone.
     gone: BTreeMap<u64, Time>,
+    /// Stored alarms that have shown no parts yet. After a restart, a lost node is at first only silent.
+    unconfirmed: BTreeSet<u64>,
     pub(super) unsaved: BTreeSet<u64>,
     pub(super) silences_unsaved: bool,
     log: Vec<(News, Alarm)>,
@@ -34,8 +36,9 @@ pub struct Unsaved {
 impl Board {
     /// Carries on from the stored alarms that are not past. No alarm has had an id above `last_id`.
     pub fn new(routes: Vec<Route>, alarms: Vec<Alarm>, silences: Vec<Silence>, last_id: u64) -> Board {
+        let unconfirmed = alarms.iter().map(|alarm| alarm.id).collect();
         let alarms = alarms.into_iter().map(|alarm| (alarm.id, alarm)).collect();
-        let mut board = Board { alarms, silences, routes, last_id, ..Board::default() };
+        let mut board = Board { alarms, silences, routes, last_id, unconfirmed, ..Board::default() };
         board.drop_posts_without_a_route();
         board
     }
@@ -155,11 +158,21 @@ impl Board {
     fn update(&mut self, now: Time, id: u64, trouble: Trouble) {
         self.gone.remove(&id);
         let alarm = self.alarms.get_mut(&id).expect("it is watched");
+        if !trouble.parts.is_empty() || !self.unconfirmed.contains(&id) {
+            self.unconfirmed.remove(&id);
+            alarm.told_parts.retain(|part| trouble.parts.contains(part));
+        }
         if trouble.faint {
+            if trouble.kind.is_about_time() && !alarm.trouble.kind.is_about_time() {
+                // The fault itself has gone, and only the time that it cost is left.
+                let Trouble { kind, text, remedy, .. } = trouble;
+                alarm.trouble = Trouble { kind, text, remedy, ..alarm.trouble.clone() };
+            }
             return;
         }
-        let is_heeded = alarm.acknowledged.is_some() || alarm.dismissed;
-        let has_spread = is_heeded && !trouble.parts.is_subset(&alarm.trouble.parts);
+        // Someone who has dealt with all that they were told of need not have acknowledged it.
+        let is_heeded = alarm.acknowledged.is_some() || alarm.dismissed || alarm.told_parts.is_empty();
+        let has_spread = is_heeded && !trouble.parts.is_subset(&alarm.told_parts);
         let is_graver = trouble.severity > alarm.trouble.severity || has_spread;
         let is_worse = is_graver || trouble.threat() > alarm.worst_threat;
         if alarm.dismissed {
@@ -198,6 +211,7 @@ impl Board {
     /// To the log, and to each channel that has been told of the alarm.
     fn announce(&mut self, now: Time, id: u64, news: News) {
         let alarm = self.alarms.get_mut(&id).expect("it is on the board");
+        alarm.told_parts.clone_from(&alarm.trouble.parts);
         alarm.posts.values_mut().for_each(|post| post.renew(now, news));
         self.unsaved.insert(id);
         self.log.push((news, alarm.clone()));

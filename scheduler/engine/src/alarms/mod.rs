@@ -101,6 +101,9 @@ pub struct Alarm {
     pub trouble: Trouble,
     pub first_severity: Severity,
     pub worst_threat: Threat,
+    /// The parts that its last message named, and that have been wrong ever since.
+    #[serde(default)]
+    pub told_parts: BTreeSet<String>,
     /// When it last needed someone's attention afresh.
     pub unheeded_since: Time,
     pub acknowledged: Option<Word>,
@@ -239,6 +242,7 @@ impl Alarm {
             raised,
             first_severity: trouble.severity,
             worst_threat: trouble.threat(),
+            told_parts: BTreeSet::new(),
             unheeded_since: raised,
             trouble,
             acknowledged: None,

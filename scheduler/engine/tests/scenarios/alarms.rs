@@ -156,6 +156,21 @@ fn a_lost_node_is_critical_and_names_the_product_that_depends_on_it() {
 }
 
 #[test]
+fn a_second_loss_is_told_though_the_first_still_threatens_a_product() {
+    let (mut world, mut desk) = (World::with_nodes(2), Desk::new());
+    world.start("{name: w, tasks: {a: {~ resources: {nodes: 1}, runtime: 1h, deadline: 70m}}}");
+    desk.watch(&mut world, 20);
+    world.switch_off("n0");
+    desk.watch(&mut world, 5);
+    world.fence("n0");
+    desk.watch(&mut world, 5);
+    world.switch_off("n1");
+    desk.watch(&mut world, 5);
+    let (_, news, alarm) = desk.sent.last().unwrap();
+    assert_eq!((alarm.id, *news, &*alarm.trouble.text), (1, News::Worsened, "node n1 is lost"));
+}
+
+#[test]
 fn hindsight_blames_the_greatest_loss_of_time() {
     for (arrival, member, blame) in [
         ("100m", "35m", "obs came 1h20m late"),
@@ -222,6 +237,30 @@ mod board {
     }
 
     #[test]
+    fn an_unacknowledged_alarm_is_told_again_only_once_all_that_it_named_is_mended() {
+        let mut board = board([route("duty")]);
+        let told = ["a", "ab", "abc", "bc", "bcd", "d", "d"].map(|parts| {
+            let parts = parts.chars().map(String::from).collect();
+            step(&mut board, "00:00", &[Trouble { parts, ..trouble(Severity::Critical) }], "duty")
+        });
+        let again = Some(News::Worsened);
+        assert_eq!(told, [Some(News::Raised), None, None, again, None, again, None]);
+    }
+
+    #[test]
+    fn an_alarm_that_only_a_risk_keeps_open_no_longer_names_its_fault_and_tells_of_its_return() {
+        let mut board = board([route("duty")]);
+        let fault = [Trouble { parts: ["a".into()].into(), ..trouble(Severity::Critical) }];
+        let text = "a has had to be tried again";
+        let risk =
+            [Trouble { kind: Kind::AtRisk, text: text.into(), faint: true, ..trouble(Severity::Critical) }];
+        step(&mut board, "00:00", &fault, "duty");
+        assert_eq!(step(&mut board, "00:01", &risk, "duty"), None);
+        assert_eq!(board.alarms().next().unwrap().trouble.text, text);
+        assert_eq!(step(&mut board, "00:02", &fault, "duty"), Some(News::Worsened));
+    }
+
+    #[test]
     fn a_silence_holds_an_alarm_back_until_it_ends() {
         for pattern in ["*", "failed", "task:w/*", "*/a", "task:*/1/*", "task:w/1/a"] {
             let mut board = board([route("duty")]);
@@ -277,6 +316,17 @@ mod board {
         let mut board = Board::new(routes(), board.take_unsaved().unwrap().alarms, Vec::new(), 1);
         assert_eq!(step(&mut board, "00:05", &present, "told"), None);
         assert_eq!(step(&mut board, "00:05", &present, "owed"), Some(News::Raised));
+    }
+
+    #[test]
+    fn a_node_that_a_restart_finds_silent_and_then_lost_is_not_told_again() {
+        let lost = [Trouble { parts: ["n1".into()].into(), ..trouble(Severity::Critical) }];
+        let silent = [Trouble { faint: true, ..trouble(Severity::Critical) }];
+        let mut board = board([route("duty")]);
+        step(&mut board, "00:00", &lost, "duty");
+        let mut board = Board::new(vec![route("duty")], board.take_unsaved().unwrap().alarms, Vec::new(), 1);
+        assert_eq!(step(&mut board, "00:05", &silent, "duty"), None);
+        assert_eq!(step(&mut board, "00:06", &lost, "duty"), None);
     }
 
     #[test]
