@@ -140,6 +140,8 @@ pub enum Outcome {
     Overdrawn,
     /// It ended after it was told to stop. Whatever its exit code, its work is not known to be done.
     Stopped,
+    /// As `Stopped`, but it outlasted its grace, and so may have saved nothing.
+    Killed,
     /// A batch system took its nodes for other work.
     Preempted,
     /// Someone cancelled it in the batch system.
@@ -174,6 +176,10 @@ pub enum Sighting {
 
 impl Outcome {
     pub const SUCCESS: Outcome = Outcome::Exited(0);
+
+    pub(crate) fn is_by_our_stop(&self) -> bool {
+        matches!(self, Outcome::Stopped | Outcome::Killed)
+    }
 }
 
 impl std::fmt::Display for Outcome {
@@ -189,6 +195,7 @@ impl std::fmt::Display for Outcome {
                 write!(f, "was stopped for using memory that a task had asked for, and it had not")
             }
             Outcome::Stopped => write!(f, "was stopped"),
+            Outcome::Killed => write!(f, "was told to stop, and killed when its grace ran out"),
             Outcome::Preempted => write!(f, "was preempted"),
             Outcome::Cancelled => write!(f, "was cancelled from outside"),
             Outcome::CouldNotStart(reason) => write!(f, "could not start: {reason}"),

@@ -233,7 +233,7 @@ impl Engine {
             (&Outcome::SUCCESS, _) => Some(JobEnd::Done),
             (_, Some(StopReason::Cancelled)) | (Outcome::Cancelled, _) => Some(JobEnd::Cancelled),
             (Outcome::TimeLimit, _) => Some(JobEnd::TimedOut),
-            (Outcome::Stopped | Outcome::CrowdedOut, _) => None,
+            (Outcome::Stopped | Outcome::Killed | Outcome::CrowdedOut, _) => None,
             (Outcome::Lost | Outcome::Preempted, _)
                 if job.ties.as_ref().is_some_and(|ties| ties.runs_once) =>
             {
@@ -250,10 +250,10 @@ impl Engine {
             None => {
                 job.ran += at - started;
                 job.outlasted = job.outlasted.max(job.kept + worked).min(job.spec.time_limit);
-                if matches!(outcome, Outcome::Stopped | Outcome::Preempted) {
+                if outcome.is_by_our_stop() || outcome == Outcome::Preempted {
                     job.evictions += 1;
                 }
-                // A batch system gives neither the job's own signal nor its grace, so it may have saved nothing.
+                // One that was killed, or that a batch system stopped with no grace, may have saved nothing.
                 if outcome == Outcome::Stopped && job.spec.eviction == Eviction::Checkpoint {
                     job.kept += worked;
                 }

@@ -74,7 +74,8 @@ impl Engine {
         let graph = cycle.graph.clone();
         let run = cycle.run_mut(task);
         run.losses = run.losses.saturating_add(u8::from(outcome == Outcome::Lost));
-        let blameless = matches!(outcome, Outcome::Stopped | Outcome::Preempted)
+        let blameless = outcome.is_by_our_stop()
+            || outcome == Outcome::Preempted
             || outcome == Outcome::Lost && u32::from(run.losses) <= LOSSES_FORGIVEN;
         let sequel = if outcome == Outcome::SUCCESS {
             cycle.end(task, TaskState::Succeeded, at);
@@ -99,7 +100,7 @@ impl Engine {
             }
         };
         let task = cycle.task_ref(task);
-        if outcome != Outcome::SUCCESS && outcome != Outcome::Stopped {
+        if outcome != Outcome::SUCCESS && !outcome.is_by_our_stop() {
             let subject = cycle.runtime_subject(graph[key.task].template);
             self.history.record(
                 &subject,
@@ -109,7 +110,7 @@ impl Engine {
         }
         match outcome {
             Outcome::SUCCESS => self.count_success(key, attempt),
-            Outcome::Stopped | Outcome::Lost | Outcome::Preempted | Outcome::Cancelled => {}
+            Outcome::Stopped | Outcome::Killed | Outcome::Lost | Outcome::Preempted | Outcome::Cancelled => {}
             _ => self.count_failure(key, attempt),
         }
         match sequel {

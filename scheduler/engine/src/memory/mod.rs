@@ -241,7 +241,7 @@ impl Engine {
     /// stopped for taking a task's memory has.
     pub(crate) fn allow_for_memory(&mut self, attempt: AttemptId, outcome: Outcome) -> Outcome {
         let stop = self.attempts.get(&attempt).and_then(|attempt| attempt.stop);
-        if outcome == Outcome::Stopped && matches!(stop, Some((_, StopReason::Overdrawn))) {
+        if outcome.is_by_our_stop() && matches!(stop, Some((_, StopReason::Overdrawn))) {
             return Outcome::Overdrawn;
         }
         let was_killed = matches!(outcome, Outcome::OutOfMemory | Outcome::Signalled(SIGKILL))

@@ -7,6 +7,7 @@ use isotach_engine::{AttemptId, Event, Held, Launch, NodeSpec, Outcome, Report};
 use isotach_proto::agent::{self, Cause, Hello, from_agent::Message};
 use isotach_workflow::{Amount, Features, Span, Time};
 pub use passes::Passes;
+use rustix::process::Signal;
 
 pub fn wire_id(id: AttemptId) -> agent::AttemptId {
     agent::AttemptId { incarnation: id.incarnation, serial: id.serial }
@@ -83,6 +84,7 @@ fn ended(now: Time, ended: agent::Ended) -> Report {
         (Cause::Signalled, _, Some(signal)) => Outcome::Signalled(signal),
         (Cause::TimeLimit, ..) => Outcome::TimeLimit,
         (Cause::OutOfMemory, ..) => Outcome::OutOfMemory,
+        (Cause::Stopped, _, Some(signal)) if signal == Signal::KILL.as_raw() => Outcome::Killed,
         (Cause::Stopped, ..) => Outcome::Stopped,
         (Cause::Preempted, ..) => Outcome::Preempted,
         (Cause::Cancelled, ..) => Outcome::Cancelled,
