@@ -6,7 +6,7 @@ use anyhow::Result;
 use isotach_proto::client::{Parameter, Template, TemplatesRequest};
 
 use crate::client::{Target, reply};
-use crate::{Usage, output};
+use crate::output;
 
 /// List the applications that `submit --template` runs
 ///
@@ -23,14 +23,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut list =
-        args.target.with_client(async |client| reply(client.list_templates(TemplatesRequest {}).await))?;
-    list.templates.retain(|template| args.name.as_ref().is_none_or(|name| *name == template.name));
+    let request = TemplatesRequest { name: args.name };
+    let list = args.target.with_client(async |client| reply(client.list_templates(request).await))?;
     list.errors.iter().for_each(output::warn);
-    match (&args.name, list.templates.is_empty()) {
-        (Some(name), true) => return Err(Usage(format!("there is no template named `{name}`")).into()),
+    match list.templates[..] {
         _ if args.json => output::json(&list)?,
-        (None, true) => output::line("there are no templates: `isotach serve --templates DIR` offers some")?,
+        [] => output::line("there are no templates: `isotach serve --templates DIR` offers some")?,
         _ => output::line(list.templates.iter().map(describe).collect::<Vec<_>>().join("\n\n"))?,
     }
     Ok(ExitCode::from(u8::from(!list.errors.is_empty())))

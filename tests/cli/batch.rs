@@ -149,6 +149,8 @@ fn a_templates_values_stay_data() {
     cluster.sandbox.write("apps/broken.yaml", "run: x\nparameters: {n: {type: integr}}\n");
     cluster.serve(&["--templates", "apps", "--cores", "1"]);
     cluster.run(&["templates"]).expect_code(1).expect_stdout("say").expect_stderr("broken.yaml:2");
+    assert_eq!(cluster.run(&["templates", "say"]).expect_code(0).stderr, "");
+    cluster.run(&["templates", "broken"]).expect_code(1).expect_stderr("`broken` does not load");
     let text = "$(touch oops); `touch oops` \"\n#SBATCH -N 9";
     cluster.run(&["submit", "--wait", "--template", "say", &format!("text={text}")]).expect_code(0);
     assert_eq!((&*cluster.sandbox.read("said"), cluster.sandbox.path("oops").exists()), (text, false));

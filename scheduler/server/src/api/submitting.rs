@@ -61,6 +61,12 @@ impl Api {
         self.with_templates(Templates::list).await
     }
 
+    pub async fn template(&self, name: String) -> Result<TemplateList, Error> {
+        self.inbox()?;
+        let found = self.with_templates(move |templates| templates.find(&name)).await?;
+        Ok(TemplateList { templates: vec![found.map_err(Error::NotFound)?.view], errors: Vec::new() })
+    }
+
     async fn with_templates<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Templates) -> T + Send + 'static,

@@ -22,7 +22,7 @@ const SETTINGS: [&str; 5] = ["time_limit", "preemptible", "grace", "output", "wo
 pub struct Templates(pub Option<PathBuf>);
 
 pub struct Template {
-    view: client::Template,
+    pub view: client::Template,
     run: Run,
     /// Each key of [`RESOURCES`] and [`SETTINGS`] that is given, with its value or `{parameter}`.
     settings: Vec<(String, String)>,

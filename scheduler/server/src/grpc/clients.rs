@@ -80,8 +80,11 @@ impl Scheduler for Api {
         answer(self.gaps().await)
     }
 
-    async fn list_templates(&self, _: Request<TemplatesRequest>) -> Answer<TemplateList> {
-        answer(self.templates().await)
+    async fn list_templates(&self, request: Request<TemplatesRequest>) -> Answer<TemplateList> {
+        answer(match request.into_inner().name {
+            Some(name) => self.template(name).await,
+            None => self.templates().await,
+        })
     }
 
     async fn list_job_files(&self, request: Request<JobFilesRequest>) -> Answer<JobFileList> {
