@@ -10,7 +10,7 @@ checkpoint=years-$ISOTACH_JOB_ID.next
 if [[ -n ${ISOTACH_RESTART_COUNT:-} && -s $checkpoint ]]; then
     year=$(<"$checkpoint")
 fi
-trap 'echo "$year" >"$checkpoint"; exit' USR1
+trap 'echo "$year" >"$checkpoint"; exit' TERM USR1
 
 for (( ; year <= last; year++)); do
     sleep 2 # The real work goes here. The signal reaches it too, so an unfinished year is done again.
