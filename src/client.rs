@@ -22,7 +22,9 @@ use tonic::{Code, ConnectError, Request, Response, Status};
 use tower::util::BoxCloneService;
 use tower::{BoxError, ServiceExt};
 
-use crate::{Usage, host};
+use crate::{Usage, host, output};
+
+pub const NO_SCHEDULER: &str = "Note: no scheduler is running. This is the state that the last one left.";
 
 pub type Service = BoxCloneService<http::Request<Body>, http::Response<Body>, BoxError>;
 pub type Client = SchedulerClient<Service>;
@@ -61,11 +63,24 @@ impl Target {
 
     /// Scripts submit by the thousand, so a scheduler on this host is asked by the shortest way.
     pub fn submit(&self, submission: Submission) -> Result<Submitted> {
-        let local = self.state.as_deref().filter(|_| self.scheduler.is_empty());
-        match local.map(|state| socket::connect(&socket_of_state(state))) {
+        match self.local_socket().map(|path| socket::connect(&path)) {
             Some(Ok(socket)) => one_call::submit(socket, &submission).map_err(refusal),
             _ => self.with_client(async |client| reply(client.submit(submission).await)),
         }
+    }
+
+    /// For a list that would else pass for the present.
+    pub fn warn_if_stopped(&self) {
+        if self
+            .local_socket()
+            .is_some_and(|path| socket::connect(&path).is_err_and(|it| is_nobody_there(&it)))
+        {
+            output::warn(NO_SCHEDULER);
+        }
+    }
+
+    fn local_socket(&self) -> Option<PathBuf> {
+        self.state.as_deref().filter(|_| self.scheduler.is_empty()).map(socket_of_state)
     }
 
     fn with_service<T>(&self, calls: impl AsyncFnOnce(Service) -> Result<T>) -> Result<T> {
@@ -81,7 +96,7 @@ impl Target {
         let address = Address::of_state(state);
         let service = match address.dial().await {
             Ok(channel) => BoxCloneService::new(channel.map_err(BoxError::from)),
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
+            Err(error) if is_nobody_there(&error) => {
                 let folder = state.to_owned();
                 let logs =
                     move |node: &str, request| isotach_agents::read_log(&host::spool(&folder, node), request);
@@ -127,6 +142,10 @@ impl Target {
         }
         Err(anyhow!("cannot reach the scheduler {}", failures.join("; ")))
     }
+}
+
+fn is_nobody_there(error: &std::io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused)
 }
 
 /// The value of `--state`, for a command that cannot do without.

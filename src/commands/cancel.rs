@@ -7,6 +7,7 @@ use isotach_proto::client::CancelRequest;
 
 use super::jobs::each_job;
 use crate::client::{Target, reply};
+use crate::output::{self, wording::without_todays_date};
 
 /// Cancel jobs
 ///
@@ -24,7 +25,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    each_job(&args.target, &args.jobs, "cancelled", args.json, async |client, id| {
-        reply(client.cancel(CancelRequest { id }).await).map(drop)
+    each_job(&args.target, &args.jobs, "cancelled", args.json, async |client, job| {
+        reply(client.cancel(CancelRequest { id: job.id }).await)?;
+        if let Some(silence) = job.attempt.as_ref().and_then(|attempt| attempt.silence.as_deref()) {
+            let (job, silence) = (job.label(), without_todays_date(silence));
+            output::warn(format_args!(
+                "warning: {silence}, so job {job} may run on until it returns or is fenced"
+            ));
+        }
+        Ok(())
     })
 }

@@ -85,7 +85,8 @@ pub fn send(
     done: &str,
     json: bool,
 ) -> Result<ExitCode> {
-    jobs::each_job(target, names, done, json, async |client, id| {
-        reply(client.change_job(with_reason(JobChange { id, ..change.clone() }, reason)).await).map(drop)
+    jobs::each_job(target, names, done, json, async |client, job| {
+        reply(client.change_job(with_reason(JobChange { id: job.id, ..change.clone() }, reason)).await)
+            .map(drop)
     })
 }

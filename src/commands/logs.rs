@@ -56,7 +56,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// Shows all that a job prints, in each of its tries, until it has ended.
 pub async fn follow_job(client: &mut Client, id: u64) -> Result<()> {
-    let (of, mut shown) = (id.to_string(), 0);
+    let (of, mut shown, mut has_told_of_wait) = (id.to_string(), 0, true);
     loop {
         let job = patiently(true, async || jobs::find(client, &of).await).await?;
         match job.attempt.map(|attempt| attempt.try_number) {
@@ -65,16 +65,23 @@ pub async fn follow_job(client: &mut Client, id: u64) -> Result<()> {
                 let is_repeat = shown > 0 && job.setting.is_some_and(|setting| !setting.output.is_empty());
                 let view = View { of: of.clone(), follow: true, ..View::default() };
                 show(client, &View { all: !is_repeat, tail: is_repeat.then_some(0), ..view }).await?;
-                shown = latest;
+                (shown, has_told_of_wait) = (latest, false);
             }
             _ if job.ended.is_some() => return Ok(()),
+            _ if job.state == "waiting" && !has_told_of_wait => {
+                output::warn(format_args!("[job {of} waits to start again]"));
+                has_told_of_wait = true;
+            }
             _ => tokio::time::sleep(FOLLOW_PAUSE).await,
         }
     }
 }
 
 async fn show(client: &mut Client, args: &View) -> Result<()> {
-    let attempt = patiently(args.follow, async || choose(client, args).await).await?;
+    let (attempt, before) = patiently(args.follow, async || choose(client, args).await).await?;
+    if !args.json {
+        tell_of_tries(&attempt, before, args);
+    }
     let request =
         |offset| LogRequest { attempt: attempt.id.clone(), offset, max_bytes: 0, errors: args.errors };
     let mut read =
@@ -128,7 +135,18 @@ async fn patiently<T>(is_following: bool, mut call: impl AsyncFnMut() -> Result<
     }
 }
 
-async fn choose(client: &mut Client, args: &View) -> Result<Attempt> {
+/// A log does not say how its try ended, nor that there were others.
+fn tell_of_tries(shown: &Attempt, before: Option<Attempt>, args: &View) {
+    let ending = |it: &Attempt| Some(format!("try {} {}", it.try_number, it.outcome.as_ref()?));
+    let text = match args.try_number {
+        Some(_) => ending(shown),
+        None => before.and_then(|it| Some(format!("{}; this is try {}", ending(&it)?, shown.try_number))),
+    };
+    text.into_iter().for_each(|text| output::warn(format_args!("[{text}]")));
+}
+
+/// With the try before it.
+async fn choose(client: &mut Client, args: &View) -> Result<(Attempt, Option<Attempt>)> {
     loop {
         let mut attempts =
             reply(client.find_attempts(AttemptsRequest { of: args.of.clone() }).await)?.attempts;
@@ -136,7 +154,7 @@ async fn choose(client: &mut Client, args: &View) -> Result<Attempt> {
             let missing =
                 format!("{} has no such try; its latest is try {}", latest.owner, latest.try_number);
             attempts.retain(|attempt| args.try_number.is_none_or(|wanted| wanted == attempt.try_number));
-            return attempts.pop().context(missing);
+            return Ok((attempts.pop().context(missing)?, attempts.pop()));
         }
         let job = jobs::find_single(client, &args.of).await?;
         if job.attempt.is_none() && (job.ended.is_some() || !args.follow) {

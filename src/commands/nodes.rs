@@ -67,6 +67,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     args.target.with_client(async |client| {
         let changed = change(client, &action).await?;
         let mut list = reply(client.list_nodes(NodesRequest {}).await)?;
+        args.target.warn_if_stopped();
         list.nodes.retain(|node| changed.is_empty() || changed.contains(&node.name));
         if args.json {
             output::json(&list)?;

@@ -94,9 +94,7 @@ fn text(overview: &Overview, mut tasks: BTreeMap<String, Table>) -> String {
     let now = wording::to_second(&overview.now);
     let mut head = vec![match overview.running {
         true => format!("At {now}"),
-        false => {
-            format!("At {now}\nNote: no scheduler is running. This is the state that the last one left.")
-        }
+        false => format!("At {now}\n{}", crate::client::NO_SCHEDULER),
     }];
     let unnumbered =
         overview.alarms.iter().filter(|text| overview.open_alarms.iter().all(|it| it.text != **text));

@@ -179,6 +179,7 @@ fn task_facts(task: &Task) -> Vec<String> {
             attempt.outcome.clone().unwrap_or_else(|| format!("for {}", elapsed(&attempt.started, None)));
         facts.push(format!("{doing} on {}", nodes(&attempt.nodes)));
         facts.extend((task.tries > 1).then(|| format!("try {}", task.tries)));
+        facts.extend(attempt.silence.as_deref().map(without_todays_date));
         facts.extend(task.meters.iter().map(|(name, value)| format!("{name} at {value}")));
     } else if let (Some(started), Some(ended)) = (&task.started, &task.ended) {
         facts.push(format!("at {}, after {}", clock(ended), elapsed(started, Some(ended))));

@@ -76,6 +76,71 @@ fn a_submission_is_told_why_it_waits() {
 }
 
 #[test]
+fn why_names_each_dependency_that_would_do_and_the_one_that_failed() {
+    let cluster = Cluster::of_nodes(0);
+    let [first, second] = [(); 2].map(|()| cluster.submit(&[], "true"));
+    let either = cluster.submit(&["--dependency", "afterok:1?afterok:2"], "true");
+    cluster.run(&["why", &either]).expect_stdout("waits for job 1 to succeed, or for job 2 to succeed");
+    cluster.run(&["cancel", &first, &second]).expect_code(0);
+    cluster.run(&["why", &either]).expect_stdout("is cancelled. Note that it needed job");
+    cluster.run(&["submit", "--dependency", "aftercorr:1", "--", "true"]).expect_stderr("job 1 is no array");
+}
+
+#[test]
+fn a_job_that_is_killed_as_it_gives_way_is_told_so() {
+    let mut cluster = Cluster::new();
+    let task = format!("{{run: '{HOLD}', resources: {{nodes: 1}}}}");
+    cluster.sandbox.write("flows/w.yaml", format!("name: w\nworkdir: ..\ntasks: {{forecast: {task}}}"));
+    cluster.serve(&["flows", "--cores", "1"]);
+    let options = "submit --follow --nodes 1 --preemptible checkpoint --grace 1s -- bash -c";
+    let script = format!("trap '' TERM; touch began; {HOLD}");
+    let follower = cluster.start(&Vec::from_iter(options.split(' ').chain([&*script])));
+    cluster.wait_for_file("began");
+    cluster.run(&["start", "w/2020010100", "--yes"]).expect_code(0);
+    wait_until("the follower is told", || follower.output().contains("[job 1 waits to start again]"));
+    let killed = "try 1 was told to stop, and killed when its grace ran out";
+    cluster.run(&["why", "1"]).expect_stdout(killed);
+    cluster.run(&["jobs"]).expect_stdout(killed);
+    cluster.run(&["logs", "1", "--try", "1"]).expect_stderr(killed);
+    cluster.release();
+    follower.wait().expect_code(0).expect_stderr(&format!("[{killed}; this is try 2]"));
+}
+
+#[test]
+fn work_on_a_silent_node_is_not_said_to_run_or_stop_as_usual() {
+    let mut cluster = Cluster::new();
+    cluster
+        .sandbox
+        .write("flows/w.yaml", format!("name: w\nworkdir: ..\ntasks: {{forecast: {{run: '{HOLD}'}}}}"));
+    cluster.serve(&["flows", "--heartbeat", "1s"]);
+    cluster.add_agent("n1");
+    cluster.run(&["start", "w/2020010100", "--yes"]).expect_code(0);
+    let job = cluster.submit(&[], HOLD);
+    cluster.wait_for_job(&job, "running");
+    cluster.agents[0].signal(Signal::STOP);
+    cluster.wait_for_log("node n1 is silent");
+
+    let silence = "node n1 has been silent since";
+    assert!(!cluster.run(&["status"]).expect_stdout(silence).stdout.contains("should end"));
+    cluster.run(&["why", &job]).expect_stdout("when last heard of").expect_stdout(silence);
+    cluster.run(&["cancel", &job]).expect_code(0).expect_stderr("may run on until it returns");
+    cluster.run(&["jobs"]).expect_stdout("and has yet to stop").expect_stdout(silence);
+    cluster.agents[0].signal(Signal::CONT);
+    cluster.wait_for_job(&job, "cancelled");
+}
+
+#[test]
+fn lists_say_when_no_scheduler_keeps_them_up_to_date() {
+    let mut cluster = Cluster::of_nodes(1);
+    cluster.submit(&["--hold"], "true");
+    assert_eq!(cluster.run(&["jobs"]).stderr, "");
+    cluster.stop(Signal::KILL);
+    for list in ["jobs", "nodes"] {
+        cluster.run(&[list]).expect_code(0).expect_stderr("no scheduler is running");
+    }
+}
+
+#[test]
 fn a_bad_submission_is_refused_with_its_cause() {
     let mut cluster = Cluster::of_nodes(1);
     cluster.run(&["submit", "missing.sh"]).expect_code(2).expect_stderr("no such file");

@@ -140,7 +140,8 @@ async fn claim(spool: &Spool) -> Result<File> {
         }
         ensure!(
             began.elapsed() < CLAIM_PATIENCE,
-            "another agent is using it; each needs its own name and folder"
+            "another agent is using it, whose id is in agent.pid there: kill that one if it hangs, \
+             or else give this one its own name and folder"
         );
         sleep(Duration::from_millis(10)).await;
     }

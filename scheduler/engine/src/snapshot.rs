@@ -66,7 +66,7 @@ impl Snapshot {
     }
 
     /// The node that runs this task, if it is silent, and since when.
-    pub(crate) fn silent_host(&self, task: TaskKey) -> Option<(&Node, Time)> {
+    pub fn silent_host(&self, task: TaskKey) -> Option<(&Node, Time)> {
         let index = self.unheard.binary_search_by_key(&task, |&(own, _)| own).ok()?;
         let node = &self.nodes[self.unheard[index].1.index()];
         Some((node, node.presence.silent_since()?))

@@ -51,6 +51,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             jobs.extend(page.jobs);
             next = page.next;
         }
+        if jobs.iter().any(|job| job.ended.is_none()) {
+            args.target.warn_if_stopped();
+        }
         if args.json {
             output::json(&Document { jobs })?;
         } else if !args.names.is_empty() {
@@ -105,9 +108,9 @@ fn row(job: &Job) -> Vec<String> {
         _ => format!("on {}", nodes(&it.nodes)),
     });
     let evictions = (job.evictions > 0).then(|| counted(job.evictions as usize, "eviction"));
-    let reason = job.note.as_deref().or(job.waiting.as_deref()).map(without_todays_date);
+    let [reason, remark] = [&job.waiting, &job.note].map(|text| text.as_deref().map(without_todays_date));
     let note: Vec<_> =
-        [job.array.as_ref().map(tally), reason, fate, evictions].into_iter().flatten().collect();
+        [job.array.as_ref().map(tally), reason, fate, remark, evictions].into_iter().flatten().collect();
     vec![
         job.label() + if job.array.is_some() { "[]" } else { "" },
         job.name.clone(),
@@ -137,7 +140,7 @@ fn detail(job: &Job) -> String {
     let facts = [
         ("state", Some(state(job))),
         ("because", job.waiting.as_deref().map(without_todays_date)),
-        ("note", job.note.clone()),
+        ("note", job.note.as_deref().map(without_todays_date)),
         ("place in queue", job.position.map(|position| position.to_string())),
         ("expected start", expected_start(job)),
         ("waits for", any(job.awaits.join(", ")).filter(|_| job.awaits.len() > 1 && job.ended.is_none())),

@@ -31,15 +31,15 @@ pub fn each_job(
     names: &[String],
     done: &str,
     json: bool,
-    act: impl AsyncFn(&mut Client, u64) -> Result<()>,
+    act: impl AsyncFn(&mut Client, &Job) -> Result<()>,
 ) -> Result<ExitCode> {
     target.with_client(async |client| {
         let (client, act, mut ids) = (&*client, &act, Vec::new());
         let found = stream::iter(names).map(async |name| (name, find(&mut client.clone(), name).await));
         let acted = found.buffered(CALLS_AT_ONCE).map(async |(name, job): (_, Result<Job>)| {
             let acted = async {
-                let id = job?.id;
-                act(&mut client.clone(), id).await.map(|()| id)
+                let job = job?;
+                act(&mut client.clone(), &job).await.map(|()| job.id)
             };
             (name, acted.await)
         });

@@ -107,9 +107,13 @@ impl Engine {
                 verdicts.push((dependency, other.fate().and_then(|fate| dependency.on.is_met_by(fate))));
                 continue;
             }
-            let (Some(own), Some(theirs), false) = (&mut job.ties_mut().array, other.array(), asked.any)
-            else {
-                return refuse("`aftercorr` ties one array to another, and cannot be joined by `?`".into());
+            if asked.any {
+                return refuse("`aftercorr` cannot be joined by `?`".into());
+            }
+            let (Some(own), Some(theirs)) = (&mut job.ties_mut().array, other.array()) else {
+                let single =
+                    if other.array().is_none() { format!("job {}", other.id) } else { "this job".into() };
+                return refuse(format!("`aftercorr` ties one array to another, and {single} is no array"));
             };
             own.ended_partners.extend(other.fate().map(|_| (other.id, theirs.clone())));
             verdicts.push((dependency, None));

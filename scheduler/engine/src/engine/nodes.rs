@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use isotach_workflow::{Amount, Request, counted};
+use isotach_workflow::{Amount, Request, Time, counted};
 use rustc_hash::FxHashSet;
 
 use super::Engine;
 use super::fencing::longer;
 use crate::{
-    AttemptId, Held, Node, NodeId, NodeNews, NodeRecord, NodeSpec, Note, Outcome, Owner, PoolId, Presence,
-    Record, Refusal, TaskKey,
+    AttemptId, Held, JobId, JobState, Node, NodeId, NodeNews, NodeRecord, NodeSpec, Note, Outcome, Owner,
+    PoolId, Presence, Record, Refusal, TaskKey,
 };
 
 impl Engine {
@@ -42,6 +42,13 @@ impl Engine {
         if had_work {
             self.lose_attempts(id, |attempt| !held.contains(&attempt));
         }
+    }
+
+    /// The first of a running job's nodes that is silent, and since when.
+    pub fn silent_host(&self, job: JobId) -> Option<(&Node, Time)> {
+        let JobState::Running { attempt, .. } = self.job(job)?.state else { return None };
+        let mut nodes = self.attempt(attempt)?.nodes.iter().map(|node| self.node(node));
+        nodes.find_map(|node| Some((node, node.presence.silent_since()?)))
     }
 
     /// The running tasks whose node is silent, by key.

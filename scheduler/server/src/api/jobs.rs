@@ -79,6 +79,7 @@ impl Api {
         ensure_valid(named <= PAGE as usize, "at most 1,000 jobs can be asked for by id")?;
         let (caller, is_brief) = (self.caller().clone(), request.brief);
         let (mut list, waiting) = self.read(move |store| page(store, &caller, &request)).await?;
+        self.note_silences(&mut list.jobs).await?;
         if !is_brief {
             self.explain_waits(&mut list.jobs, &waiting).await?;
         }
@@ -90,8 +91,28 @@ impl Api {
         let (caller, request) =
             (self.caller().clone(), JobsRequest { names: vec![name.into()], ..JobsRequest::default() });
         let (mut list, waiting) = self.read(move |store| page(store, &caller, &request)).await?;
+        self.note_silences(&mut list.jobs).await?;
         let cause = self.explain_waits(&mut list.jobs, &waiting).await?.pop();
         Ok((list.jobs.swap_remove(0), cause))
+    }
+
+    /// The store has a job as running for as long as its node says nothing else.
+    pub(super) async fn note_silences(&self, jobs: &mut [client::Job]) -> Result<(), Error> {
+        let running: Vec<_> = jobs.iter_mut().filter(|job| job.state == "running").collect();
+        if !self.is_running() || running.is_empty() {
+            return Ok(());
+        }
+        let ids: Vec<JobId> = running.iter().map(|job| JobId(job.id)).collect();
+        let silences = self.inspect(move |engine, _| {
+            Vec::from_iter(ids.iter().map(|&id| engine.silent_host(id).map(views::node_silence)))
+        });
+        for (job, silence) in running.into_iter().zip(silences.await?) {
+            if let (Some(attempt), Some(silence)) = (&mut job.attempt, silence) {
+                add_note(&mut job.note, &silence);
+                attempt.silence = Some(silence);
+            }
+        }
+        Ok(())
     }
 
     /// Says why, and until when, for each of the `waiting` jobs, which come with their rows in `views`.
@@ -134,18 +155,30 @@ fn explain(view: &mut client::Job, job: &Job, wait: &Wait, prospects: &Prospects
         }
         _ => Default::default(),
     };
-    view.waiting =
-        wait.tie.map(|tie| tie.to_string()).or_else(|| wait.cause.as_ref().map(JobWaiting::to_string));
+    let takes_any = job.ties.as_ref().is_some_and(|ties| ties.any);
+    view.waiting = match (wait.tie, &view.awaits[..]) {
+        (Some(tie @ Tie::Follows(_)), [_, other]) if takes_any => Some(format!("{tie}, or for {other}")),
+        (Some(tie @ Tie::Follows(_)), [_, others @ ..]) if takes_any && !others.is_empty() => {
+            Some(format!("{tie}, or for any of {} others", others.len()))
+        }
+        (Some(tie), _) => Some(tie.to_string()),
+        (None, _) => wait.cause.as_ref().map(JobWaiting::to_string),
+    };
     view.position = prospect.position;
     view.expected_start = prospect.start.map(|start| start.to_string());
-    view.note = prospect.longest_gap.map(|gap| {
+    if let Some(gap) = prospect.longest_gap {
         let minutes = (gap - job.spec.grace).millis().max(0) / 60_000;
-        format!(
+        let note = format!(
             "no gap between the reservations is long enough for it: the longest would take a time limit of {}, \
              and a job that is preemptible needs none",
             isotach_workflow::Span::MINUTE * minutes
-        )
-    });
+        );
+        add_note(&mut view.note, &note);
+    }
+}
+
+fn add_note(notes: &mut Option<String>, note: &str) {
+    *notes = Some(notes.take().map_or_else(|| note.into(), |earlier| format!("{earlier}; {note}")));
 }
 
 /// With it, the rows of the jobs that wait.

@@ -206,7 +206,8 @@ pub(super) fn task(
 ) -> Result<client::Task> {
     let (key, run, name) =
         (cycle.key.task(row.shown), cycle.task(row.shown), cycle.graph.task_name(row.shown));
-    let slot = snapshot.plan.task(key).filter(|_| !run.state.is_final());
+    let silence = snapshot.silent_host(key).map(super::node_silence);
+    let slot = snapshot.plan.task(key).filter(|_| !run.state.is_final() && silence.is_none());
     let latest = match run.state {
         TaskState::Running | TaskState::BackOff | TaskState::Failed | TaskState::Tolerated => {
             store.attempts_of_task(&cycle.workflow.name, cycle.key.time, &name)?.pop()
@@ -231,7 +232,7 @@ pub(super) fn task(
         waiting: snapshot.waiting(key).map(wait),
         held: cycle.marks(row.shown).held,
         fallback: fallback(snapshot, cycle, row.shown),
-        attempt: latest.as_ref().map(attempt),
+        attempt: latest.as_ref().map(|record| client::Attempt { silence, ..attempt(record) }),
         labels: cycle
             .labels(row.shown)
             .iter()

@@ -33,7 +33,7 @@ pub use report::Tally;
 pub use reservations::{Stretch, booking, reservations, reserved_amount};
 pub use risks::risk;
 pub use task::task_detail;
-pub use work::{attempt, job};
+pub use work::{attempt, job, node_silence};
 
 use isotach_workflow::Time;
 

@@ -88,7 +88,7 @@ pub fn remedy(cause: &RootCause) -> String {
             format!("Read `isotach logs {0}`, then `isotach rerun {0}`.", quoted(task))
         }
         RootCause::FailedTask { task, .. } => {
-            format!("See why it failed: `isotach logs {} --try 1`.", quoted(task))
+            format!("See what became of its tries: `isotach logs {} --try 1`, and so on.", quoted(task))
         }
         RootCause::UnreliableTask { task, .. } => {
             format!("Mend it, or give `{}` more `retries`.", task.name())

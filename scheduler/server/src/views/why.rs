@@ -178,7 +178,7 @@ pub fn input(snapshot: &Snapshot, risks: &Risks, cycle: &Cycle, input: InputIx) 
 
 /// `cause` is what keeps it in the queue, if anything does.
 pub fn job(job: &client::Job, cause: Option<&JobWaiting>) -> Explanation {
-    let (id, attempt) = (job.id, job.attempt.as_ref());
+    let (id, attempt) = (job.label(), job.attempt.as_ref());
     let evictions = counted(job.evictions as usize, "time");
     let evicted =
         if job.evictions > 0 { format!(" It has been evicted {evictions}.") } else { String::new() };
@@ -189,6 +189,10 @@ pub fn job(job: &client::Job, cause: Option<&JobWaiting>) -> Explanation {
             let has_run = if attempt.is_some() { "is not running" } else { "has not started" };
             (format!("{has_run}: {}.", with_subject(reason)), remedy.map(String::from))
         }
+        ("running", Some(attempt)) if attempt.silence.is_some() => (
+            format!("was running on {} when last heard of.", attempt.nodes.join(", ")),
+            Some("It stays there until the node returns, or an operator fences it.".into()),
+        ),
         ("running", Some(attempt)) => (format!("is running on {}.", attempt.nodes.join(", ")), None),
         ("failed" | "timed_out", Some(attempt)) => (
             format!("has failed ({}).", attempt.outcome.as_deref().unwrap_or("no outcome is known")),
@@ -198,8 +202,9 @@ pub fn job(job: &client::Job, cause: Option<&JobWaiting>) -> Explanation {
         (state, _) => (format!("is {state}."), None),
     };
     let evicted = job.journey.iter().fold(evicted, |text, journey| format!("{text} {journey}"));
-    let subject = format!("job {id}");
-    Explanation { text: format!("Job {id} {text}{evicted}"), subject, remedy, ..Explanation::default() }
+    let note = job.note.as_ref().map(|note| format!(" Note that {note}.")).unwrap_or_default();
+    let subject = format!("job {}", job.id);
+    Explanation { text: format!("Job {id} {text}{note}{evicted}"), subject, remedy, ..Explanation::default() }
 }
 
 fn remedy_for_wait(cause: &JobWaiting, preemptible: &str) -> Option<&'static str> {

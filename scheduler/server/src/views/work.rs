@@ -1,7 +1,8 @@
 //! Jobs and attempts.
 
-use isotach_engine::{AttemptRecord, Job, JobEnd, JobState, Outcome, OwnerName};
+use isotach_engine::{AttemptRecord, Job, JobEnd, JobState, Node, Outcome, OwnerName, StopReason};
 use isotach_proto::client;
+use isotach_workflow::Time;
 
 use super::{cycle_id, time};
 
@@ -37,11 +38,36 @@ pub fn job(job: &Job, latest: Option<&AttemptRecord>) -> client::Job {
         element_of: job.element().map(|element| element.array.0),
         index: job.element().map(|element| element.index),
         held: ties.is_some_and(|ties| ties.held.is_some()) && state == "waiting",
-        note: ties.and_then(|ties| ties.unmet).map(|unmet| unmet.why_never()),
+        note: ties
+            .and_then(|ties| ties.unmet)
+            .map(|unmet| unmet.why_never())
+            .or_else(|| mishap(job, latest?)),
         awaits: ties.iter().flat_map(|ties| &ties.after).map(ToString::to_string).collect(),
         not_before: time(ties.and_then(|ties| ties.not_before)),
         ..client::Job::default()
     }
+}
+
+/// What the job's state does not tell of its latest try.
+fn mishap(job: &Job, latest: &AttemptRecord) -> Option<String> {
+    match (job.state, &latest.ended, latest.stop) {
+        (JobState::Running { .. }, None, Some((since, why))) => {
+            let since = since.nearest_second();
+            Some(match why {
+                StopReason::Evicted => format!("it was told at {since} to give way to other work"),
+                StopReason::Cancelled => format!("it was cancelled at {since}, and has yet to stop"),
+                _ => format!("it was told at {since} to stop"),
+            })
+        }
+        (JobState::Waiting, Some((_, outcome)), _) if *outcome != Outcome::Stopped => {
+            (*outcome != Outcome::SUCCESS).then(|| format!("try {} {outcome}", latest.try_number))
+        }
+        _ => None,
+    }
+}
+
+pub fn node_silence((node, since): (&Node, Time)) -> String {
+    format!("node {} has been silent since {}", node.spec.name, since.nearest_second())
 }
 
 pub fn attempt(record: &AttemptRecord) -> client::Attempt {
@@ -59,5 +85,6 @@ pub fn attempt(record: &AttemptRecord) -> client::Attempt {
         ended: time(record.ended.as_ref().map(|&(at, _)| at)),
         outcome: outcome.map(Outcome::to_string),
         exit_code: if let Some(&Outcome::Exited(code)) = outcome { Some(code) } else { None },
+        silence: None,
     }
 }

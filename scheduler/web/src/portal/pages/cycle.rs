@@ -203,6 +203,7 @@ fn tasks(cycle: &Cycle, place: Place) -> Markup {
                     span.under {
                         @if let Some(waiting) = &task.waiting { (sentence(&waiting.text)) }
                         @else if let Some(outcome) = task.attempt.as_ref().and_then(|it| it.outcome.as_ref()) { (outcome) }
+                        @else if let Some(silence) = task.attempt.as_ref().and_then(|it| it.silence.as_ref()) { (sentence(silence)) }
                         @else if let Some(end) = &task.expected_end { "should end at " (clock(end)) }
                     }
                 }

@@ -178,6 +178,7 @@ fn progress(job: &Job) -> Markup {
         } @else if let Some(attempt) = &job.attempt {
             @if job.state == "running" {
                 (gauge(html! { (length_of(attempt)) " on " (nodes_of(attempt)) }, length_of(attempt).as_secs_f64(), job.time_limit_s, "busy"))
+                @if let Some(note) = &job.note { span.under { (sentence(note)) } }
             } @else { "Ran for " (length_of(attempt)) span.under { (attempt.outcome.as_deref().unwrap_or_default()) } }
         } @else { "Never ran" span.under { (job.note.as_deref().unwrap_or_default()) } }
     }
