@@ -18,8 +18,6 @@ pub struct Board {
     suspected: BTreeMap<String, Time>,
     /// Since when each alarm's trouble has been gone.
     gone: BTreeMap<u64, Time>,
-    /// Stored alarms that have shown no parts yet. After a restart, a lost node is at first only silent.
-    unconfirmed: BTreeSet<u64>,
     pub(super) unsaved: BTreeSet<u64>,
     pub(super) silences_unsaved: bool,
     log: Vec<(News, Alarm)>,
@@ -36,9 +34,8 @@ pub struct Unsaved {
 impl Board {
     /// Carries on from the stored alarms that are not past. No alarm has had an id above `last_id`.
     pub fn new(routes: Vec<Route>, alarms: Vec<Alarm>, silences: Vec<Silence>, last_id: u64) -> Board {
-        let unconfirmed = alarms.iter().map(|alarm| alarm.id).collect();
         let alarms = alarms.into_iter().map(|alarm| (alarm.id, alarm)).collect();
-        let mut board = Board { alarms, silences, routes, last_id, unconfirmed, ..Board::default() };
+        let mut board = Board { alarms, silences, routes, last_id, ..Board::default() };
         board.drop_posts_without_a_route();
         board
     }
@@ -143,7 +140,10 @@ impl Board {
             match by_key.get_mut(&key) {
                 Some(host) if stray.faint => host.calm = host.calm.max(stray.calm),
                 Some(host) if !host.faint => host.threaten(stray.products),
-                _ => drop(by_key.insert(key.clone(), Trouble { key, ..stray })),
+                host => {
+                    let suspects = host.map(|host| take(&mut host.suspects)).unwrap_or_default();
+                    by_key.insert(key.clone(), Trouble { key, suspects, ..stray });
+                }
             }
         }
         by_key
@@ -158,15 +158,13 @@ impl Board {
     fn update(&mut self, now: Time, id: u64, trouble: Trouble) {
         self.gone.remove(&id);
         let alarm = self.alarms.get_mut(&id).expect("it is watched");
-        if !trouble.parts.is_empty() || !self.unconfirmed.contains(&id) {
-            self.unconfirmed.remove(&id);
-            alarm.told_parts.retain(|part| trouble.parts.contains(part));
-        }
+        let told = alarm.told_parts.len();
+        alarm.told_parts.retain(|part| trouble.parts.contains(part) || trouble.suspects.contains(part));
+        self.unsaved.extend((alarm.told_parts.len() < told).then_some(id));
         if trouble.faint {
             if trouble.kind.is_about_time() && !alarm.trouble.kind.is_about_time() {
-                // The fault itself has gone, and only the time that it cost is left.
-                let Trouble { kind, text, remedy, .. } = trouble;
-                alarm.trouble = Trouble { kind, text, remedy, ..alarm.trouble.clone() };
+                // Only the time that the fault cost is left. Another kind would change who is told.
+                (alarm.trouble.text, alarm.trouble.remedy) = (trouble.text, trouble.remedy);
             }
             return;
         }

@@ -85,6 +85,9 @@ pub struct Trouble {
     pub products: Vec<Product>,
     /// The nodes, tasks or cycles that share the cause.
     pub parts: BTreeSet<String>,
+    /// Those of which it is too soon to say. After a restart, a lost node is at first only silent.
+    #[serde(skip)]
+    pub suspects: BTreeSet<String>,
     /// How long it must last before it raises an alarm.
     pub confirm: Span,
     /// How long it must be gone before its alarm clears.
@@ -202,6 +205,7 @@ impl Trouble {
             remedy: String::new(),
             products: Vec::new(),
             parts: BTreeSet::new(),
+            suspects: BTreeSet::new(),
             confirm: Span::ZERO,
             calm: Span::ZERO,
             faint: false,

@@ -58,8 +58,9 @@ impl Survey<'_> {
                     known.kind = Kind::Late;
                 }
             }
-            _ => {
+            known => {
                 let mut trouble = trouble;
+                known.into_iter().for_each(|known| trouble.suspects.append(&mut known.suspects));
                 trouble.threaten(products);
                 self.found.insert(trouble.key.clone(), trouble);
             }
@@ -181,8 +182,9 @@ impl Survey<'_> {
             }
         }
         for (pool, nodes) in silent {
-            let lost = nodes.iter().filter(|node| matches!(node.presence, Presence::Lost { .. }));
-            let names: Vec<String> = lost.map(|node| node.spec.name.to_string()).collect();
+            let (lost, quiet): (Vec<_>, Vec<_>) =
+                nodes.into_iter().partition(|node| matches!(node.presence, Presence::Lost { .. }));
+            let names: Vec<String> = lost.iter().map(|node| node.spec.name.to_string()).collect();
             let text = match &names[..] {
                 [name] => format!("node {name} is lost"),
                 _ => format!("{} are lost: {}", counted(names.len(), "node"), some_of(&names)),
@@ -190,6 +192,7 @@ impl Survey<'_> {
             let trouble = Trouble {
                 faint: names.is_empty(),
                 parts: names.into_iter().collect(),
+                suspects: quiet.iter().map(|node| node.spec.name.to_string()).collect(),
                 ..lost_nodes(pool, text)
             };
             self.add(trouble, Vec::new());

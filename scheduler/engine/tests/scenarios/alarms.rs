@@ -171,6 +171,19 @@ fn a_second_loss_is_told_though_the_first_still_threatens_a_product() {
 }
 
 #[test]
+fn a_lost_node_is_not_told_again_after_a_restart() {
+    let (mut world, mut desk) = (World::with_nodes(2), Desk::new());
+    world.start("{name: w, tasks: {a: {~ resources: {nodes: 1}, runtime: 1h, deadline: 9h}}}");
+    desk.watch(&mut world, 1);
+    world.switch_off("n0");
+    desk.watch(&mut world, 5);
+    world.outage_until("00:06:50");
+    desk.board = Board::new(vec![route("duty")], desk.board.take_unsaved().unwrap().alarms, Vec::new(), 1);
+    desk.watch(&mut world, 5);
+    assert_eq!(desk.news(), [(1, News::Raised)]);
+}
+
+#[test]
 fn hindsight_blames_the_greatest_loss_of_time() {
     for (arrival, member, blame) in [
         ("100m", "35m", "obs came 1h20m late"),
@@ -319,14 +332,23 @@ mod board {
     }
 
     #[test]
-    fn a_node_that_a_restart_finds_silent_and_then_lost_is_not_told_again() {
-        let lost = [Trouble { parts: ["n1".into()].into(), ..trouble(Severity::Critical) }];
-        let silent = [Trouble { faint: true, ..trouble(Severity::Critical) }];
+    fn a_fault_that_was_mended_before_a_restart_is_told_when_it_returns() {
+        let fault = [Trouble { parts: ["a".into()].into(), ..trouble(Severity::Critical) }];
         let mut board = board([route("duty")]);
-        step(&mut board, "00:00", &lost, "duty");
+        step(&mut board, "00:00", &fault, "duty");
+        board.take_unsaved();
+        step(&mut board, "00:01", &[Trouble { kind: Kind::AtRisk, ..trouble(Severity::Critical) }], "duty");
         let mut board = Board::new(vec![route("duty")], board.take_unsaved().unwrap().alarms, Vec::new(), 1);
-        assert_eq!(step(&mut board, "00:05", &silent, "duty"), None);
-        assert_eq!(step(&mut board, "00:06", &lost, "duty"), None);
+        assert_eq!(step(&mut board, "00:05", &fault, "duty"), Some(News::Worsened));
+    }
+
+    #[test]
+    fn a_faint_risk_takes_no_alarm_out_of_its_silence() {
+        let mut board = board([route("duty")]);
+        board.silence(Silence { pattern: "failed".into(), until: at("01:00"), word: word("00:00") });
+        let risk = Trouble { kind: Kind::AtRisk, faint: true, ..trouble(Severity::Critical) };
+        assert_eq!(step(&mut board, "00:01", &[trouble(Severity::Critical)], "duty"), None);
+        assert_eq!(step(&mut board, "00:02", &[risk], "duty"), None);
     }
 
     #[test]
