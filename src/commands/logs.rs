@@ -56,7 +56,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// Shows all that a job prints, in each of its tries, until it has ended.
 pub async fn follow_job(client: &mut Client, id: u64) -> Result<()> {
-    let (of, mut shown, mut has_told_of_wait) = (id.to_string(), 0, true);
+    let (of, mut shown, mut evictions) = (id.to_string(), 0, 0);
     loop {
         let job = patiently(true, async || jobs::find(client, &of).await).await?;
         match job.attempt.map(|attempt| attempt.try_number) {
@@ -65,12 +65,13 @@ pub async fn follow_job(client: &mut Client, id: u64) -> Result<()> {
                 let is_repeat = shown > 0 && job.setting.is_some_and(|setting| !setting.output.is_empty());
                 let view = View { of: of.clone(), follow: true, ..View::default() };
                 show(client, &View { all: !is_repeat, tail: is_repeat.then_some(0), ..view }).await?;
-                (shown, has_told_of_wait) = (latest, false);
+                // This try may have been evicted already.
+                (shown, evictions) = (latest, job.evictions.min(latest - 1));
             }
             _ if job.ended.is_some() => return Ok(()),
-            _ if job.state == "waiting" && !has_told_of_wait => {
-                output::warn(format_args!("[job {of} waits to start again]"));
-                has_told_of_wait = true;
+            _ if job.state == "waiting" && job.evictions > evictions => {
+                output::warn(format_args!("[job {of} has given way, and waits to start again]"));
+                evictions = job.evictions;
             }
             _ => tokio::time::sleep(FOLLOW_PAUSE).await,
         }

@@ -93,13 +93,15 @@ fn a_job_that_is_killed_as_it_gives_way_is_told_so() {
     cluster.sandbox.write("flows/w.yaml", format!("name: w\nworkdir: ..\ntasks: {{forecast: {task}}}"));
     cluster.serve(&["flows", "--cores", "1"]);
     let options = "submit --follow --nodes 1 --preemptible checkpoint --grace 1s -- bash -c";
-    let script = format!("trap '' TERM; touch began; {HOLD}");
+    let script = format!("(trap '' TERM; touch began; {HOLD}); true");
     let follower = cluster.start(&Vec::from_iter(options.split(' ').chain([&*script])));
     cluster.wait_for_file("began");
     cluster.run(&["start", "w/2020010100", "--yes"]).expect_code(0);
-    wait_until("the follower is told", || follower.output().contains("[job 1 waits to start again]"));
+    wait_until("the follower is told", || {
+        follower.output().contains("[job 1 has given way, and waits to start again]")
+    });
     let killed = "try 1 was told to stop, and killed when its grace ran out";
-    cluster.run(&["why", "1"]).expect_stdout(killed);
+    wait_until("why tells of the kill", || cluster.run(&["why", "1"]).stdout.contains(killed));
     cluster.run(&["jobs"]).expect_stdout(killed);
     cluster.run(&["logs", "1", "--try", "1"]).expect_stderr(killed);
     cluster.release();

@@ -395,7 +395,7 @@ impl Ledger {
 
     /// Enforces time limits, graces and the lease.
     pub fn tick(&mut self, now: Now) {
-        let has_lapsed = self.has_lapsed(now);
+        let (has_lapsed, mut killed) = (self.has_lapsed(now), Vec::new());
         for (&id, live) in &mut self.live {
             if has_lapsed && live.stopping != Some(Cause::Lost) {
                 (live.stopping, live.due_ms) = (Some(Cause::Lost), Some(now.steady_ms));
@@ -408,12 +408,24 @@ impl Ledger {
             }
             if live.stopping.is_some() {
                 self.effects.push(Effect::Signal(id, SIGKILL));
+                killed.push(id);
             } else {
                 // Leftovers come here too. Their attempt has its outcome already, so the cause goes unused.
                 live.stopping = Some(Cause::TimeLimit);
                 live.due_ms = Some(now.steady_ms.saturating_add(live.grace_ms));
                 self.effects.push(Effect::Signal(id, SIGTERM));
             }
+        }
+        killed.into_iter().for_each(|id| self.amend_for_kill(id));
+    }
+
+    /// A script with no trap dies at the first signal, and it is its children that save the work, or fail to.
+    fn amend_for_kill(&mut self, id: AttemptId) {
+        let was_stopped =
+            |ended: &Ended| ended.outcome.as_ref().is_some_and(|it| it.cause() == Cause::Stopped);
+        if let Some(ended) = self.held(id).ended.clone().filter(was_stopped) {
+            let outcome = Outcome { signal: Some(SIGKILL), ..outcome(Cause::Stopped, "") };
+            self.report(Ended { outcome: Some(outcome), ..ended });
         }
     }
 

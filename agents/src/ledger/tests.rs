@@ -160,6 +160,8 @@ fn children_keep_the_whole_grace_when_their_script_dies_at_once() {
     node.learn(1, Fact::Exited { exit_code: None, signal: Some(10), interrupted: true, cleared: false });
     node.wait();
     assert_eq!(node.signals, [(0, libc::SIGUSR1), (5000, SIGKILL)]);
+    let outcome = node.saved.entries[&id(1)].held.ended.clone().unwrap().outcome.unwrap();
+    assert_eq!((outcome.cause(), outcome.signal), (Cause::Stopped, Some(SIGKILL)));
 }
 
 #[test]

@@ -23,6 +23,8 @@ pub struct Attempt {
     pub(crate) grace: Span,
     /// When its process began, by its node's clock.
     pub(crate) began: Option<Time>,
+    /// What its end added to its job's `kept`, while the processes that are to save that may yet be killed.
+    pub(crate) promised: Span,
 }
 
 impl Attempt {

@@ -48,6 +48,7 @@ impl Engine {
             ended: None,
             grace,
             began: None,
+            promised: Span::ZERO,
         };
         let ticket = self.settings.keeps_records.then(|| self.attempt_record(&attempt, false));
         self.effects.extend(ticket.clone().map(|ticket| Effect::Save(Record::Attempt(ticket))));
@@ -147,10 +148,26 @@ impl Engine {
             if !cleared || self.branches.contains_key(&id) {
                 self.expect_to_vacate(id);
             }
+        } else if outcome == Outcome::Killed {
+            self.leftovers_killed(id);
         }
         if cleared {
             self.vacate(head, id);
         }
+    }
+
+    /// The script ended when it was told to, but some of its processes did not.
+    pub(super) fn leftovers_killed(&mut self, id: AttemptId) {
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        let Some((_, outcome @ Outcome::Stopped)) = &mut attempt.ended else { return };
+        *outcome = Outcome::Killed;
+        if let (&Owner::Job(job), promised) = (&attempt.owner, attempt.promised)
+            && self.jobs.contains_key(&job)
+        {
+            self.job_mut(job).kept = self.jobs[&job].kept - promised;
+            self.save_job(job);
+        }
+        self.save_attempt(id);
     }
 
     pub(crate) fn stop(&mut self, id: AttemptId, why: StopReason) {

@@ -102,6 +102,9 @@ impl Engine {
 
     fn branch_ended(&mut self, node: NodeId, id: AttemptId, outcome: Outcome, cleared: bool) {
         let is_lost = outcome == Outcome::Lost;
+        if outcome == Outcome::Killed {
+            self.leftovers_killed(id);
+        }
         self.branches_of(id).ended.entry(node).or_insert(outcome);
         if is_lost && self.attempts[&id].stop.is_none() && !self.has_held_success(id) {
             self.stop(id, StopReason::NodeLost);

@@ -256,6 +256,7 @@ impl Engine {
                 // One that was killed, or that a batch system stopped with no grace, may have saved nothing.
                 if outcome == Outcome::Stopped && job.spec.eviction == Eviction::Checkpoint {
                     job.kept += worked;
+                    self.attempts.entry(attempt).and_modify(|attempt| attempt.promised = worked);
                 }
                 job.state = JobState::Waiting;
                 self.save_job(id);

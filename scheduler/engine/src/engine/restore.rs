@@ -165,6 +165,7 @@ impl Engine {
             ended: record.ended,
             grace: record.grace,
             began: None,
+            promised: Default::default(),
         };
         if let Owner::Job(job) = self.insert_attempt(attempt).owner {
             let spec = &self.jobs[&job].spec;

@@ -86,14 +86,18 @@ fn a_long_job_that_checkpoints_gives_way_to_a_short_one_after_its_trial() {
 
 #[test]
 fn a_checkpoint_that_outlasts_its_grace_uses_up_none_of_the_time_limit() {
-    for (outcome, kept) in [(Outcome::Stopped, "10m"), (Outcome::Killed, "0s")] {
+    use Outcome::{Killed, Stopped};
+    for (outcomes, kept) in [(&[Stopped][..], "10m"), (&[Killed], "0s"), (&[Stopped, Killed, Killed], "0s")] {
         let mut world = World::with_nodes(1);
         let climate = world.submit(job("climate", 1, "20h").evictable(Eviction::Checkpoint, "1m"));
         world.run_until("00:02");
         world.submit(job("plot", 1, "5m").evictable(Eviction::Checkpoint, "1m"));
         world.run_until("00:10:30");
         let run = world.runs[0].clone();
-        world.report(&run, Report::Ended { at: world.now, outcome, cleared: true });
+        for outcome in outcomes.iter().cloned() {
+            world.report(&run, Report::Ended { at: world.now, outcome, cleared: false });
+        }
+        world.report(&run, Report::Cleared);
         let job = world.engine.job(climate).unwrap();
         assert_eq!((job.evictions, job.kept), (1, span(kept)));
     }
