@@ -16,7 +16,7 @@ use crate::socket;
 use crate::tls::SCHEDULER_NAME;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// A call is given up once its scheduler has been silent for so long, though it was pinged halfway.
+/// A call is given up once its scheduler has been silent for so long. A channel pings it halfway.
 pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(40);
 
 /// Where a scheduler listens.

@@ -79,7 +79,7 @@ impl Api {
         ensure_valid(named <= PAGE as usize, "at most 1,000 jobs can be asked for by id")?;
         let (caller, is_brief) = (self.caller().clone(), request.brief);
         let (mut list, waiting) = self.read(move |store| page(store, &caller, &request)).await?;
-        self.note_silences(&mut list.jobs).await?;
+        self.note_silences(&mut list.jobs).await;
         if !is_brief {
             self.explain_waits(&mut list.jobs, &waiting).await?;
         }
@@ -91,28 +91,28 @@ impl Api {
         let (caller, request) =
             (self.caller().clone(), JobsRequest { names: vec![name.into()], ..JobsRequest::default() });
         let (mut list, waiting) = self.read(move |store| page(store, &caller, &request)).await?;
-        self.note_silences(&mut list.jobs).await?;
+        self.note_silences(&mut list.jobs).await;
         let cause = self.explain_waits(&mut list.jobs, &waiting).await?.pop();
         Ok((list.jobs.swap_remove(0), cause))
     }
 
     /// The store has a job as running for as long as its node says nothing else.
-    pub(super) async fn note_silences(&self, jobs: &mut [client::Job]) -> Result<(), Error> {
+    pub(super) async fn note_silences(&self, jobs: &mut [client::Job]) {
         let running: Vec<_> = jobs.iter_mut().filter(|job| job.state == "running").collect();
         if !self.is_running() || running.is_empty() {
-            return Ok(());
+            return;
         }
         let ids: Vec<JobId> = running.iter().map(|job| JobId(job.id)).collect();
         let silences = self.inspect(move |engine, _| {
             Vec::from_iter(ids.iter().map(|&id| engine.silent_host(id).map(views::node_silence)))
         });
-        for (job, silence) in running.into_iter().zip(silences.await?) {
+        // A scheduler that is stopping can still give the rest.
+        for (job, silence) in running.into_iter().zip(silences.await.unwrap_or_default()) {
             if let (Some(attempt), Some(silence)) = (&mut job.attempt, silence) {
                 add_note(&mut job.note, &silence);
                 attempt.silence = Some(silence);
             }
         }
-        Ok(())
     }
 
     /// Says why, and until when, for each of the `waiting` jobs, which come with their rows in `views`.

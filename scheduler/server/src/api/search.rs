@@ -49,7 +49,7 @@ impl Api {
             Ok((found, waiting.collect::<Vec<_>>()))
         });
         let (mut found, waiting) = read.await?;
-        self.note_silences(&mut found.jobs).await?;
+        self.note_silences(&mut found.jobs).await;
         self.explain_waits(&mut found.jobs, &waiting).await?;
         for position in self.inspect(|engine, now| engine.positions(now)).await? {
             if matches!(&position.holder, Holder::User(name) if user.as_ref().is_none_or(|user| user == name))
