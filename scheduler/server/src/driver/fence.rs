@@ -9,17 +9,24 @@ use isotach_engine::{Event, NodeId};
 use tokio::process::Command;
 
 use super::{Driver, Message};
-use crate::process_group::ProcessGroup;
+use crate::process_group::{KillOnDrop, ProcessGroup};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
 impl Driver {
-    pub(super) fn fence(&self, node: NodeId, name: Arc<str>, silence: u64) {
+    pub(super) fn fence(&mut self, node: NodeId, name: Arc<str>, silence: u64) {
         let (script, inbox) = (self.fence_command.clone(), self.inbox.clone());
-        tokio::spawn(async move {
-            let result = run(script, &name).await.map_err(|error| format!("{error:#}"));
+        let named = name.clone();
+        let command = tokio::spawn(async move {
+            let result = run(script, &named).await.map_err(|error| format!("{error:#}"));
             let _ = inbox.send(Message::Event(Event::FenceEnded { node, silence, result }));
         });
+        self.fences.insert(name, command.abort_handle());
+    }
+
+    /// A command that got through now would switch off a node that is back at work.
+    pub(super) fn call_off_fence(&mut self, node: &str) {
+        self.fences.remove(node).inspect(|command| command.abort());
     }
 }
 
@@ -29,10 +36,11 @@ async fn run(script: Option<String>, node: &str) -> Result<()> {
     command.arg("-c").arg(script.context("none is set")?).env("ISOTACH_NODE", node);
     command.stdin(Stdio::null()).stdout(std::io::stderr()).process_group(0);
     let mut child = command.spawn().context("cannot start sh")?;
+    let unfinished = KillOnDrop(ProcessGroup::of(&child));
     let Ok(status) = tokio::time::timeout(PATIENCE, child.wait()).await else {
-        ProcessGroup::of(&child).kill();
         bail!("it was killed after {} s", PATIENCE.as_secs());
     };
+    unfinished.spare();
     let status = status?;
     ensure!(status.success(), "it ended with {status}");
     Ok(())

@@ -153,6 +153,7 @@ impl Driver {
             Ok(pass) => Welcome { pass, hello_sent_ms: hello.sent_ms, ..self.links.welcome.clone() },
             Err(refused) => return outbox.send(refused),
         };
+        self.call_off_fence(&hello.node);
         let (survey, standings) = (hello.survey.take(), hello.standings.take());
         let text = match &survey {
             Some(survey) => {

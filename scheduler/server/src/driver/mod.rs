@@ -111,6 +111,8 @@ pub struct Driver {
     upkeep: Upkeep,
     task_env: Option<Vec<agent::Variable>>,
     fence_command: Option<String>,
+    /// The latest for each node, which may have ended.
+    fences: std::collections::HashMap<Arc<str>, tokio::task::AbortHandle>,
     group: Arc<isotach_workflow::Group>,
     inspections: Vec<Inspection>,
     /// The store says that writes may have been lost.
@@ -153,6 +155,7 @@ impl Driver {
             arrivals,
             task_env: config.task_env.map(|env| launch::variables(env).collect()),
             fence_command: config.fence_command,
+            fences: Default::default(),
             group: config.engine.group,
             inspections: Vec::new(),
             recovering,
