@@ -3,6 +3,7 @@
 use rustix::process::Signal;
 
 use crate::cluster::{Cluster, HOLD};
+use crate::support::wait_until;
 
 /// Runs a job on `n1` for `seconds`, then freezes that node's agent. A later try fails if the first still runs.
 fn freeze_under_a_job(options: &[&str], seconds: u32) -> (Cluster, String) {
@@ -27,9 +28,28 @@ fn work_moves_once_the_fence_command_succeeds() {
     assert_eq!(cluster.job(&job)["state"], "running");
     assert_eq!(cluster.json(&["nodes"])["nodes"][0]["state"], "lost");
 
+    let alarms = || cluster.run(&["alarms"]).stdout;
+    wait_until("the node's alarm says so", || alarms().contains("is lost; the fence command for n1 failed"));
+
     cluster.sandbox.write("powered", "");
     cluster.wait_for_job(&job, "done");
     assert_eq!(cluster.sandbox.read("asked"), "n1\n");
+    wait_until("no alarm is left", || !alarms().contains("ALARM"));
+}
+
+#[test]
+fn a_fence_command_that_hangs_is_killed_when_the_node_returns_or_the_scheduler_stops() {
+    for node_returns in [true, false] {
+        let script = "flock fencing sh -c 'touch asked; sleep 100'";
+        let (mut cluster, _) = freeze_under_a_job(&["--lost-after", "1s", "--fence-command", script], 0);
+        cluster.wait_for_file("asked");
+        match node_returns {
+            true => cluster.agents[0].signal(Signal::CONT),
+            false => drop(cluster.stop(Signal::TERM)),
+        }
+        let lock = std::fs::File::open(cluster.sandbox.path("fencing")).unwrap();
+        wait_until("the command has gone", || lock.try_lock().is_ok());
+    }
 }
 
 #[test]

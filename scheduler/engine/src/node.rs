@@ -15,6 +15,8 @@ pub struct Node {
     pub drained: Option<String>,
     /// What is wrong with its shared file systems. It takes no new work until that is mended.
     pub fault: Option<Arc<str>>,
+    /// Why the fence command last failed in its latest spell of silence.
+    pub(crate) fence_error: Option<Arc<str>>,
     /// The only account whose work it can run.
     pub only_for: Option<Arc<str>>,
     /// The bridge to the batch system that it belongs to. Such a node has no agent, and is not stored.

@@ -65,7 +65,7 @@ impl Snapshot {
         self.nodes.iter().filter(|node| node.fault.is_some()).filter(is_up)
     }
 
-    /// The node that runs this task, if it is silent, and since when.
+    /// The first of a running task's nodes that is silent, and since when.
     pub fn silent_host(&self, task: TaskKey) -> Option<(&Node, Time)> {
         let index = self.unheard.binary_search_by_key(&task, |&(own, _)| own).ok()?;
         let node = &self.nodes[self.unheard[index].1.index()];

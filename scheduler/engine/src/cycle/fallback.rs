@@ -67,8 +67,10 @@ impl Cycle {
     /// Each begins afresh, with all its `retries`. None may be running.
     pub(crate) fn take_fallbacks(&mut self, tasks: &[TaskIx]) {
         for &task in tasks {
+            let failed_try = self.marks(task).spent.then_some(self.task(task).tries);
             self.reset_tries(task);
-            self.marks_mut(task).fallback = FallbackChoice::Taken;
+            let marks = self.marks_mut(task);
+            (marks.fallback, marks.failed_try) = (FallbackChoice::Taken, failed_try);
             self.mark(task, TaskState::Waiting);
         }
         self.amend_graph();
@@ -98,7 +100,7 @@ impl Cycle {
         (run.failures, run.losses) = (0, 0);
         if !self.marks(task).is_empty() {
             let marks = self.marks_mut(task);
-            (marks.spent, marks.members) = (false, Vec::new());
+            (marks.spent, marks.failed_try, marks.members) = (false, None, Vec::new());
         }
     }
 }

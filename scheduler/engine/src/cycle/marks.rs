@@ -20,6 +20,8 @@ pub struct Marks {
     pub fallback: FallbackChoice,
     /// Its last try has failed, and it waits only for the decision on its fallback.
     pub spent: bool,
+    /// Its last try, if its fallback was taken because that failed.
+    pub failed_try: Option<u16>,
     /// Fixed at its first launch.
     pub members: Vec<Members>,
 }
@@ -48,6 +50,7 @@ static NONE: Marks = Marks {
     priority: None,
     fallback: FallbackChoice::Undecided,
     spent: false,
+    failed_try: None,
     members: Vec::new(),
 };
 

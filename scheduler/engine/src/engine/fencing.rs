@@ -41,7 +41,7 @@ impl Engine {
         };
         self.next_silence += 1;
         self.silences.insert(id, silence);
-        self.change_node(id, |node| node.presence = Presence::Silent { since });
+        self.change_node(id, |node| (node.presence, node.fence_error) = (Presence::Silent { since }, None));
         self.review_silence_later(id);
     }
 
@@ -98,6 +98,7 @@ impl Engine {
         match result {
             Ok(()) => self.fence(id, Fencer::Command),
             Err(reason) => {
+                self.change_node(id, |node| node.fence_error = Some(reason.as_str().into()));
                 self.note_node(id, NodeNews::FenceFailed { reason });
                 self.try_fence_again(id);
             }

@@ -8,8 +8,8 @@ use rustc_hash::FxHashSet;
 use super::Engine;
 use super::fencing::longer;
 use crate::{
-    AttemptId, Held, JobId, JobState, Node, NodeId, NodeNews, NodeRecord, NodeSpec, Note, Outcome, Owner,
-    PoolId, Presence, Record, Refusal, TaskKey,
+    Attempt, AttemptId, Held, JobId, JobState, Node, NodeId, NodeNews, NodeRecord, NodeSpec, Note, Outcome,
+    Owner, PoolId, Presence, Record, Refusal, TaskKey,
 };
 
 impl Engine {
@@ -47,21 +47,22 @@ impl Engine {
     /// The first of a running job's nodes that is silent, and since when.
     pub fn silent_host(&self, job: JobId) -> Option<(&Node, Time)> {
         let JobState::Running { attempt, .. } = self.job(job)?.state else { return None };
-        let mut nodes = self.attempt(attempt)?.nodes.iter().map(|node| self.node(node));
-        nodes.find_map(|node| Some((node, node.presence.silent_since()?)))
+        let node = self.node(self.first_silent_node(self.attempt(attempt)?)?);
+        Some((node, node.presence.silent_since()?))
     }
 
-    /// The running tasks whose node is silent, by key.
+    fn first_silent_node(&self, attempt: &Attempt) -> Option<NodeId> {
+        attempt.nodes.iter().find(|&node| self.node(node).presence.silent_since().is_some())
+    }
+
+    /// The running tasks that have a silent node, by key.
     pub(super) fn unheard(&self) -> Vec<(TaskKey, NodeId)> {
         let usable: u32 = self.pools.iter().map(|pool| pool.occupancy.sizes().usable().len()).sum();
         if usable as usize == self.nodes.len() {
             return Vec::new();
         }
-        let is_silent = |node: NodeId| self.node(node).presence.silent_since().is_some();
         let tasks = self.attempts.values().filter_map(|attempt| match attempt.owner {
-            Owner::Task(task) if attempt.ended.is_none() && is_silent(attempt.head) => {
-                Some((task, attempt.head))
-            }
+            Owner::Task(task) if attempt.ended.is_none() => Some((task, self.first_silent_node(attempt)?)),
             _ => None,
         });
         let mut tasks: Vec<_> = tasks.collect();
@@ -121,6 +122,7 @@ impl Engine {
                     presence: Presence::Fenced,
                     drained: None,
                     fault: None,
+                    fence_error: None,
                     only_for: None,
                     behind: None,
                     written_off: None,

@@ -228,7 +228,7 @@ impl fmt::Display for RootCause {
                 write!(
                     f,
                     "node {node} has been silent since {}, and {task} depends on it",
-                    since.nearest_second()
+                    since.whole_second()
                 )
             }
             RootCause::TightDeadline { spare, .. } if *spare < Span::ZERO => {

@@ -184,6 +184,72 @@ fn a_lost_node_is_not_told_again_after_a_restart() {
 }
 
 #[test]
+fn the_loss_of_any_of_a_task_s_nodes_names_its_product() {
+    let (mut world, mut desk) = (World::with_nodes(2), Desk::new());
+    world.start("{name: w, tasks: {a: {~ resources: {nodes: 2}, runtime: 1h, deadline: 9h}}}");
+    desk.watch(&mut world, 1);
+    world.cut_off("n1");
+    desk.watch(&mut world, 5);
+    let trouble = &desk.sent[0].2.trouble;
+    assert_eq!((&*trouble.text, trouble.severity), ("node n1 is lost", Severity::Critical));
+    assert_eq!(trouble.products[0].task, "w/20261231T0000Z/a");
+}
+
+const WITH_FALLBACK: &str =
+    "{name: w, tasks: {a: {run: full, runtime: 1h, deadline: 3h, fallback: {run: short, runtime: 10m}}}}";
+
+#[test]
+fn a_failure_that_awaits_its_fallback_is_one_alarm_until_the_product_is_out() {
+    let (mut world, mut desk) = (World::with_nodes(1), Desk::new());
+    world.script("a", [fails_after("5m"), takes("10m")]);
+    world.start(WITH_FALLBACK);
+    desk.watch(&mut world, 190);
+    assert_eq!(desk.news(), [(1, News::Raised), (1, News::Cleared)]);
+    let (trouble, cleared) = (&desk.sent[0].2.trouble, desk.sent[1].0);
+    let times = "will fall back at 2026-12-31T02:48:59Z; a rerun is on time only until 2026-12-31T02:00:00Z";
+    assert!(trouble.text.ends_with(times), "{}", trouble.text);
+    assert_eq!(
+        (trouble.kind, trouble.products.len(), trouble.workflow.as_deref()),
+        (Kind::Failed, 1, Some("w"))
+    );
+    assert!(cleared > 170, "{cleared}");
+}
+
+#[test]
+fn a_failure_that_falls_back_at_once_is_told_too() {
+    let (mut world, mut desk) = (World::with_nodes(1), Desk::new());
+    world.script("a", [fails_after("79m"), takes("10m")]);
+    world.start(&WITH_FALLBACK.replace("3h", "90m"));
+    desk.watch(&mut world, 110);
+    let failures: Vec<_> = desk.sent.iter().filter(|it| it.2.trouble.kind == Kind::Failed).collect();
+    assert!(failures[0].2.trouble.text.ends_with("has failed, and has fallen back"), "{failures:#?}");
+    assert!(desk.board.alarms().all(|alarm| !alarm.is_open()));
+}
+
+#[test]
+fn a_fallback_that_fails_too_is_told() {
+    let (mut world, mut desk) = (World::with_nodes(1), Desk::new());
+    world.script("a", [fails_after("5m"), fails_after("2m")]);
+    world.start(WITH_FALLBACK);
+    desk.watch(&mut world, 175);
+    assert_eq!(desk.news(), [(1, News::Raised), (1, News::Worsened)]);
+    assert!(desk.sent[1].2.trouble.text.ends_with("has failed, after 2 tries"));
+}
+
+#[test]
+fn a_rerun_that_fails_between_two_looks_is_told() {
+    for workflow in [WITH_FALLBACK, "{name: w, tasks: {a: {~ runtime: 1h}}}"] {
+        let (mut world, mut desk) = (World::with_nodes(1), Desk::new());
+        world.script("a", [fails_after("5m"), fails_after("1s")]);
+        world.start(workflow);
+        desk.watch(&mut world, 10);
+        world.operate(RERUN, "a");
+        desk.watch(&mut world, 10);
+        assert_eq!(desk.news(), [(1, News::Raised), (1, News::Worsened)]);
+    }
+}
+
+#[test]
 fn hindsight_blames_the_greatest_loss_of_time() {
     for (arrival, member, blame) in [
         ("100m", "35m", "obs came 1h20m late"),

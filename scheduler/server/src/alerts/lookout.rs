@@ -33,7 +33,15 @@ const EVENT_LASTS: Span = Span::HOUR;
 /// How long after the start agents have to join, before deadlines are judged without them.
 const JOINING: Duration = Duration::from_secs(30);
 /// Journal entries at the level of an alarm whose lasting effects are seen in other ways.
-const SEEN_OTHERWISE: [&str; 5] = ["task_failed", "cycle_stalled", "node_lost", "store_failing", "alarm_"];
+const SEEN_OTHERWISE: [&str; 7] = [
+    "task_failed",
+    "task_awaits_fallback",
+    "cycle_stalled",
+    "node_lost",
+    "fence_failed",
+    "store_failing",
+    "alarm_",
+];
 
 pub struct Lookout {
     api: Api,

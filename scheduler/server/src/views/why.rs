@@ -191,7 +191,7 @@ pub fn job(job: &client::Job, cause: Option<&JobWaiting>) -> Explanation {
         }
         ("running", Some(attempt)) if attempt.silence.is_some() => (
             format!("was running on {} when last heard of.", attempt.nodes.join(", ")),
-            Some("It stays there until the node returns, or an operator fences it.".into()),
+            Some("It stays there until the node returns or is fenced.".into()),
         ),
         ("running", Some(attempt)) => (format!("is running on {}.", attempt.nodes.join(", ")), None),
         ("failed" | "timed_out", Some(attempt)) => (

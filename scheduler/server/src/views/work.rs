@@ -67,7 +67,7 @@ fn mishap(job: &Job, latest: &AttemptRecord) -> Option<String> {
 }
 
 pub fn node_silence((node, since): (&Node, Time)) -> String {
-    format!("node {} has been silent since {}", node.spec.name, since.nearest_second())
+    format!("node {} has been silent since {}", node.spec.name, since.whole_second())
 }
 
 pub fn attempt(record: &AttemptRecord) -> client::Attempt {

@@ -1,5 +1,7 @@
 //! What is wrong in a snapshot: first the plain facts, then the deadlines that each cause threatens.
 
+mod failures;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -27,6 +29,7 @@ pub fn troubles(snapshot: &Snapshot, risks: &Risks) -> Vec<Trouble> {
     for cycle in snapshot.cycles.iter().filter(|cycle| !cycle.research) {
         survey.inputs(cycle);
         survey.failures(cycle);
+        survey.failures_with_fallbacks(cycle);
         survey.stall(cycle);
     }
     survey.nodes();
@@ -114,31 +117,6 @@ impl Survey<'_> {
         matches!(cycle.input(input), InputState::Awaited { .. }) && self.now >= overdue
     }
 
-    fn failures(&mut self, cycle: &Cycle) {
-        if !cycle.is_open() || cycle.count(TaskState::Failed) == 0 {
-            return;
-        }
-        for template in &cycle.graph.templates {
-            let tasks = template.tasks.clone().map(TaskIx);
-            let failed: Vec<_> = tasks.filter(|&task| cycle.task(task).state == TaskState::Failed).collect();
-            let Some(task) = failed.first().map(|&task| cycle.task_ref(task)) else { continue };
-            let text = match (failed.len(), cycle.task(task.key.task).tries) {
-                (1, 0 | 1) => format!("{task} has failed"),
-                (1, tries) => format!("{task} has failed, after {tries} tries"),
-                (count, _) => format!("{task} and {} more have failed", count - 1),
-            };
-            let key = format!("task:{}", family(&task.to_string()));
-            let trouble = Trouble {
-                remedy: format!(
-                    "Read `isotach logs '{task}'`, mend the cause, and `isotach rerun` the task."
-                ),
-                parts: failed.iter().map(|&task| cycle.graph.task_name(task)).collect(),
-                ..of_cycle(cycle, Trouble::new(key, Kind::Failed, Severity::Critical, text))
-            };
-            self.add(trouble, products(cycle, dependants(cycle, failed.into_iter().map(Step::Task))));
-        }
-    }
-
     /// A stall that a failure or a missing input explains, here or in a cycle that this one needs, has its alarm.
     fn stall(&mut self, cycle: &Cycle) {
         if !cycle.is_open() || !cycle.is_stalled() {
@@ -185,11 +163,16 @@ impl Survey<'_> {
             let (lost, quiet): (Vec<_>, Vec<_>) =
                 nodes.into_iter().partition(|node| matches!(node.presence, Presence::Lost { .. }));
             let names: Vec<String> = lost.iter().map(|node| node.spec.name.to_string()).collect();
-            let text = match &names[..] {
+            let mut text = match &names[..] {
                 [name] => format!("node {name} is lost"),
                 _ => format!("{} are lost: {}", counted(names.len(), "node"), some_of(&names)),
             };
+            let unfenced = lost.iter().find_map(|node| Some((&node.spec.name, node.fence_error.as_ref()?)));
+            text.extend(
+                unfenced.map(|(name, error)| format!("; the fence command for {name} failed: {error}")),
+            );
             let trouble = Trouble {
+                severity: if unfenced.is_some() { Severity::Critical } else { Severity::Warning },
                 faint: names.is_empty(),
                 parts: names.into_iter().collect(),
                 suspects: quiet.iter().map(|node| node.spec.name.to_string()).collect(),
