@@ -72,7 +72,6 @@ pub(super) struct Outline<'d> {
 
 struct Reader<'d, 'r, 'f> {
     outline: Outline<'d>,
-    names: FxHashMap<Arc<str>, u32>,
     /// The last full name, kept for its capacity.
     spelt: String,
     shelf: &'d Shelf,
@@ -96,7 +95,6 @@ impl<'d> Outline<'d> {
     ) -> Option<Self> {
         let mut reader = Reader {
             outline: Outline::default(),
-            names: FxHashMap::default(),
             spelt: String::new(),
             shelf,
             files,
@@ -111,7 +109,8 @@ impl<'d> Outline<'d> {
             Entry { name, key: root, body: root, kind, group: 0, hours, only_first: false, is_shaky: false };
         reader.outline.entries.push(workflow);
         reader.members(root, 0, 0);
-        let Reader { outline, names, seen_files, is_over_limit, problems, .. } = reader;
+        let Reader { outline, seen_files, is_over_limit, problems, .. } = reader;
+        let names = index_names(&outline.entries, problems);
         includes.extend(seen_files);
         includes.sort();
         if !problems.has_errors() && !outline.entries.iter().any(|entry| entry.kind == Kind::Task) {
@@ -149,6 +148,19 @@ impl<'d> Outline<'d> {
     }
 }
 
+/// Made in one go, since a table that grows as it is filled reads every name again from cold memory.
+fn index_names(entries: &[Entry], problems: &mut Problems) -> FxHashMap<Arc<str>, u32> {
+    let mut names = FxHashMap::with_capacity_and_hasher(entries.len(), Default::default());
+    for (index, entry) in (0..).zip(entries).skip(1) {
+        if let Some(first) = names.insert(entry.name.clone(), index) {
+            let first = entries[first as usize].key.place();
+            let help = format!("tasks, groups and inputs share one set of names; the other is at {first}");
+            problems.push(entry.key.error(format!("the name `{}` is used twice", entry.name)).help(help));
+        }
+    }
+    names
+}
+
 fn last_part(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
 }
@@ -181,7 +193,6 @@ impl<'d> Reader<'d, '_, '_> {
             return self.refuse(mapping.error(format!("this passes the limit of {MOST_TASKS} tasks")));
         }
         self.outline.entries.reserve(count);
-        self.names.reserve(count);
         for (key, body) in mapping.pairs() {
             self.entry(key, body, kind, group, depth);
         }
@@ -213,11 +224,6 @@ impl<'d> Reader<'d, '_, '_> {
         entry.is_shaky = self.problems.errors_met() > errors_before;
 
         let index = self.outline.entries.len() as u32;
-        if let Some(first) = self.names.insert(entry.name.clone(), index) {
-            let first = self.outline.entries[first as usize].key.place();
-            let help = format!("tasks, groups and inputs share one set of names; the other is at {first}");
-            self.problems.push(key.error(format!("the name `{}` is used twice", entry.name)).help(help));
-        }
         let is_group = entry.kind == Kind::Group;
         self.outline.entries.push(entry);
         match is_group {

@@ -91,10 +91,10 @@ impl Half {
         }
         let middle = text.floor_char_boundary(text.len() / 2);
         let later = lines(text, middle + text[middle..].find('\n')? + 1);
-        let soon = later.clone().take_while(|&(at, _)| at < middle + middle / 2);
+        let soon = later.take_while(|&(at, _)| at < middle + middle / 2);
         let (start, indent) = soon.filter(|&(_, indent)| indent > 0).min_by_key(|&(_, indent)| indent)?;
-        let end = later.filter(|&(at, own)| at > start && own < indent).map(|(at, _)| at).next();
-        let (before, own) = lines(&text[..start], 0).filter(|&(_, own)| own <= indent).last()?;
+        let end = lines(text, start).find(|&(_, own)| own < indent).map(|(at, _)| at);
+        let (before, own) = lines(&text[..start], 0).rfind(|&(_, own)| own <= indent)?;
         (own == indent).then(|| Half {
             bytes: start..end.unwrap_or(text.len()),
             indent,
@@ -108,12 +108,9 @@ impl Half {
 }
 
 /// The start and indent of each line that is not blank or a comment.
-fn lines(text: &str, from: usize) -> impl Iterator<Item = (usize, usize)> + Clone {
-    let placed = text[from..].split_inclusive('\n').scan(from, |next, line| {
-        *next += line.len();
-        Some((*next - line.len(), line))
-    });
-    placed.filter_map(|(at, line)| {
+fn lines(text: &str, from: usize) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+    text[from..].split_inclusive('\n').filter_map(|line| {
+        let at = line.as_ptr().addr() - text.as_ptr().addr();
         let indent = line.bytes().position(|byte| byte != b' ')?;
         line[indent..].trim_ascii_start().bytes().next().filter(|&first| first != b'#').map(|_| (at, indent))
     })
